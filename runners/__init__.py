@@ -1,0 +1,1 @@
+"""What a Celery worker does: run turns and keep their leases."""

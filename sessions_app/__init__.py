@@ -1,0 +1,1 @@
+"""What is true of agents and sessions, and how it may change."""

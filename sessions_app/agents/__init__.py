@@ -1,0 +1,1 @@
+"""Agent files, read into a validated spec."""
