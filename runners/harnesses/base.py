@@ -63,6 +63,7 @@ class ToolSchema:
     name: str
     description: str
     parameters: Json
+    gives_result: bool = False  # A blocking task: its output is a child's result.
 
 
 @dataclass(frozen=True)
