@@ -4,12 +4,13 @@ A spec is stored as JSON, so a field that is added later needs a default.
 """
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"]
 CallForm = Literal["send", "task", "background"]
+Seconds = Annotated[float, Field(gt=0, le=365 * 86400)]
 
 
 class Part(BaseModel):
@@ -21,7 +22,7 @@ class Retry(Part):
     backoff_base_s: NonNegativeFloat = 2
     backoff_max_s: NonNegativeFloat = 60
     jitter: bool = True
-    timeout_per_request_s: PositiveFloat = 300
+    timeout_per_request_s: Seconds = 300
     retryable_status_codes: tuple[int, ...] = (408, 429, 500, 502, 503, 504, 529)
 
 
@@ -120,7 +121,7 @@ class PolicySpec(Part):
     config: dict[str, Any] = {}
     condition: dict[str, tuple[str, ...]] = {}
     set_labels: tuple[str, ...] | None = None  # None may write any.
-    ask_timeout: PositiveFloat | None = None
+    ask_timeout: Seconds | None = None
 
 
 class Limits(Part):
@@ -152,11 +153,19 @@ class Delegation(Part):
     call: tuple[CallForm, ...] = ("send",)
     tool_name: str | None = None
     history: Literal["fresh", "persistent"] = "fresh"
-    timeout: PositiveFloat | None = None
+    timeout: Seconds | None = None
     max_sessions: PositiveInt | None = None
     output_schema: dict[str, Any] | None = None
     max_repairs: int = Field(2, ge=0, le=10)
     delivery: Literal["inline", "inbox"] | None = None  # None takes the parent's `delivery`.
+
+    def tool_names(self, agent: str) -> dict[CallForm, str]:
+        """The tools that offer `agent`. Of two, `tool_name` names the blocking one."""
+        task = self.tool_name or f"task_{agent}"
+        renamed = self.tool_name and "task" not in self.call
+        background = task if renamed else f"background_{task}"
+        names: dict[CallForm, str] = {"task": task, "background": background}
+        return {form: name for form, name in names.items() if form in self.call}
 
 
 class AgentSpec(Part):
@@ -177,7 +186,7 @@ class AgentSpec(Part):
     mcp_servers: tuple[McpServer, ...] = ()
     builtins: tuple[str, ...] = ()
     skills: tuple[Skill, ...] = ()
-    tool_timeout: PositiveFloat = 60
+    tool_timeout: Seconds = 60
     os_env: OsEnv | None = None
     async_enabled: bool = True
     timers: bool = False
@@ -188,7 +197,7 @@ class AgentSpec(Part):
     labels: dict[str, str] = {}
     label_values: dict[str, tuple[str, ...]] = {}
     policies: tuple[PolicySpec, ...] = ()
-    ask_timeout: PositiveFloat = 86400
+    ask_timeout: Seconds = 86400
     compaction: Compaction = Compaction()
 
     def descendants(self) -> Iterator["AgentSpec"]:

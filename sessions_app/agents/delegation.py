@@ -1,0 +1,73 @@
+"""How an agent hands out work: the keys of a sub-agent's `call`, and `subtasks`."""
+
+from typing import get_args
+
+from sessions_app.agents.executors import read_executor
+from sessions_app.agents.schemas import read_schema
+from sessions_app.agents.section import Section
+from sessions_app.agents.spec import CallForm, Delegation, Executor, Subtasks
+from sessions_app.agents.tools import ToolNames, kind_of, read_function
+
+_FORMS = get_args(CallForm)
+_CREDENTIALS = ("api_key", "base_url", "provider", "use_responses")
+
+
+def read_delegation(child: Section, name: str, names: ToolNames) -> Delegation:
+    """How the parent, whose tool names are `names`, may call the sub-agent `name`."""
+    child.inert("pass_history", "pass_histories")
+    written = child.words("call") if child.has("call") else ("send",)
+    call = tuple(dict.fromkeys(form.lower() for form in written))
+    if not call or not set(call) <= set(_FORMS):
+        raise child.refusal("call", f"must be one or more of: {', '.join(_FORMS)}")
+    schema = read_schema(child, "output_schema")
+    delegation = child.build(Delegation, call=call, output_schema=schema)
+    tools = delegation.tool_names(name)
+    if tools and not child.get("description", str, "").strip():
+        cause = "is missing; call: task and call: background need it to describe their tool"
+        raise child.refusal("description", cause)
+    if delegation.tool_name:
+        child.name("tool_name", delegation.tool_name)
+        if not tools:
+            child.warn("tool_name", "has no effect without call: task or call: background")
+    for tool in tools.values():
+        names.claim(
+            tool, child.file, (*child.path, "tool_name" if delegation.tool_name else "call")
+        )
+    return delegation
+
+
+def read_subtasks(agent: Section, own: Executor, names: ToolNames) -> Subtasks | None:
+    """Read last, when `names` holds all that a subtask may inherit."""
+    if not agent.has("subtasks") or agent.peek("subtasks") is False:
+        return None
+    for tool in ("run_subtask", "run_subtasks"):
+        names.claim(tool, agent.file, (*agent.path, "subtasks"))
+    if agent.peek("subtasks") is True:
+        return Subtasks()
+    block = agent.section("subtasks")
+    subtasks = block.build(Subtasks, executor=_executor(block, own), extra_tools=())
+    inherited = names.only(
+        lambda tool: (
+            tool not in subtasks.exclude_tools
+            and (subtasks.include_tools is None or tool in subtasks.include_tools)
+        )
+    )
+    extra = block.section("extra_tools")
+    for name in extra.keys:
+        if kind_of(extra, name) != "function":
+            raise extra.refusal(name, "must be a function tool")
+    functions = tuple(read_function(extra, name, inherited) for name in extra.keys)
+    return subtasks.model_copy(update={"extra_tools": functions})
+
+
+def _executor(block: Section, own: Executor) -> Executor | None:
+    """A subtask is the agent's own work: on the same harness it keeps the agent's credentials."""
+    if not block.has("executor"):
+        return None
+    as_bundle = block.node.get("executor").get("config").value is not None
+    executor = read_executor(block, own, bundle=as_bundle)
+    given = executor.model_fields_set
+    if executor.harness != own.harness or "api_key" in given:
+        return executor
+    kept = {field: getattr(own, field) for field in _CREDENTIALS if field not in given}
+    return executor.model_copy(update=kept)

@@ -1,0 +1,216 @@
+"""YAML text to a tree of JSON values that remember how and where they were written."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.reader import ReaderError
+
+from omnigent.core.errors import Invalid
+from omnigent.core.text import clean
+
+MAX_FILE_BYTES = 2**20
+MAX_CHARACTERS = 8 * 2**20
+MAX_VALUES = 50_000
+MAX_DEPTH = 64
+MAX_ALIASES = 1_000
+
+KeyPath = tuple[str | int, ...]
+
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_PLAIN_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|timestamp)")
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """A scalar, a list of nodes or a map of nodes. An alias is the node of its anchor."""
+
+    value: Any
+    text: str | None = None  # A scalar as it was spelled: `1.10` is not `1.1`.
+    span: tuple[int, int] = (0, 0)
+    anchor: str | None = None
+
+    def children(self) -> Iterator[tuple[Any, "Node"]]:
+        if isinstance(self.value, dict):
+            yield from self.value.items()
+        elif isinstance(self.value, list):
+            yield from enumerate(self.value)
+
+    def walk(self, path: KeyPath = ()) -> Iterator[tuple[KeyPath, "Node"]]:
+        yield path, self
+        for key, child in self.children():
+            yield from child.walk((*path, key))
+
+    def get(self, key: str) -> "Node":
+        """The node under `key`, or a null one."""
+        return (self.value.get(key) if isinstance(self.value, dict) else None) or Node(None)
+
+    def data(self, *, as_text: bool = False) -> Any:
+        if isinstance(self.value, dict):
+            return {key: child.data(as_text=as_text) for key, child in self.children()}
+        if isinstance(self.value, list):
+            return [child.data(as_text=as_text) for child in self.value]
+        return self.text if as_text and self.value is not None else self.value
+
+
+def spell(path: KeyPath) -> str:
+    """A path as an author would write it: `tools.builtins[0].name`."""
+    parts = (f"[{key}]" if isinstance(key, int) else f".{key[:130]}" for key in path)
+    return "".join(parts).removeprefix(".")
+
+
+def refusal(file: str, cause: str, path: KeyPath = ()) -> Invalid:
+    key = spell(path)
+    return Invalid(f"{file}: {key} {cause}" if key else f"{file}: {cause}", file=file, key=key)
+
+
+class Source:
+    """The files of one agent, read within limits that hold for all of them together."""
+
+    def __init__(self, files: dict[str, bytes]) -> None:
+        self.files = files
+        self.warnings: list[str] = []
+        self._values = self._characters = 0
+
+    def text(self, file: str) -> str:
+        if len(self.files[file]) > MAX_FILE_BYTES:
+            raise refusal(file, f"is larger than {MAX_FILE_BYTES >> 20} MiB")
+        try:
+            text = self.files[file].decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise refusal(file, f"line {line} is not UTF-8 text; save the file as UTF-8") from None
+        self.spend(file, characters=len(text))
+        return text
+
+    def prose(self, file: str) -> str:
+        return clean(re.sub(r"\r\n?", "\n", self.text(file)))
+
+    def yaml(self, file: str, text: str | None = None) -> Node:
+        """Parse the file, or `text` that was taken from it."""
+        text = self.text(file) if text is None else text
+        try:
+            return _Parser(self, file, text).document()
+        except MarkedYAMLError as error:
+            # The exception's own text quotes the line, which may hold a key.
+            mark = error.problem_mark or error.context_mark
+            problem = (error.problem or error.context or "")[:100]
+            cause = f"line {mark.line + 1}, column {mark.column + 1} is not valid YAML: {problem}"
+        except ReaderError as error:
+            line = text.count("\n", 0, error.position) + 1
+            cause = f"line {line} holds the control character U+{error.character:04X}"
+        except (AssertionError, OverflowError, ValueError):
+            cause = "is not valid YAML: a directive or an escape is out of range"
+        raise refusal(file, cause)
+
+    def spend(self, file: str, *, values: int = 0, characters: int = 0) -> None:
+        self._values += values
+        self._characters += characters
+        if self._values > MAX_VALUES:
+            raise refusal(file, f"the agent has over {MAX_VALUES:,} YAML values, aliases expanded")
+        if self._characters > MAX_CHARACTERS:
+            raise refusal(file, f"the agent has over {MAX_CHARACTERS >> 20} MiB of text in all")
+
+
+class _Parser:
+    """Builds nodes from the event stream, so that a limit stops the parse where it is passed."""
+
+    def __init__(self, source: Source, file: str, text: str) -> None:
+        self.source, self.file = source, file
+        self.events = YAML(typ="safe", pure=True).parse(text)
+        self.anchors: dict[str, Node] = {}
+        self.aliases = 0
+
+    def document(self) -> Node:
+        root = Node(None)
+        for event in self.events:
+            if isinstance(event, events.NodeEvent):
+                node = self.node(event, 0)
+                if root.value is None:
+                    root = node
+                elif node.value is not None:
+                    raise self.refusal(event, "starts a second YAML document")
+        return root
+
+    def refusal(self, event: Any, cause: str) -> Invalid:
+        return refusal(self.file, f"line {event.start_mark.line + 1} {cause}")
+
+    def count(self, event: Any, depth: int, characters: int = 0) -> None:
+        if depth > MAX_DEPTH:
+            raise self.refusal(event, f"is nested more than {MAX_DEPTH} levels deep")
+        self.source.spend(self.file, values=1, characters=characters)
+
+    def node(self, event: Any, depth: int) -> Node:
+        if isinstance(event, events.AliasEvent):
+            return self.alias(event, depth)
+        self.count(event, depth)
+        if event.ctag is not None and not _PLAIN_TAG.fullmatch(event.tag):
+            raise self.refusal(event, "has a YAML tag; quote a value that starts with !")
+        if isinstance(event, events.ScalarEvent):
+            node = _scalar(event)
+        elif isinstance(event, events.SequenceStartEvent):
+            node = Node([self.node(item, depth + 1) for item in self.members()])
+        else:
+            node = self.mapping(depth + 1)
+        if event.anchor:
+            self.anchors[event.anchor] = node
+        return node
+
+    def members(self) -> Iterator[Any]:
+        while not isinstance(event := next(self.events), events.CollectionEndEvent):
+            yield event
+
+    def alias(self, event: Any, depth: int) -> Node:
+        self.aliases += 1
+        if self.aliases > MAX_ALIASES:
+            raise self.refusal(event, f"is past the limit of {MAX_ALIASES:,} aliases")
+        if event.anchor not in self.anchors:
+            raise self.refusal(
+                event, "has an alias with no anchor; quote a value that starts with *"
+            )
+        for path, node in self.anchors[event.anchor].walk():
+            key = str(path[-1]) if path else ""
+            self.count(event, depth + len(path), len(key) + len(node.text or ""))
+        return self.anchors[event.anchor]
+
+    def mapping(self, depth: int) -> Node:
+        own: dict[str, Node] = {}
+        merged: dict[str, Node] = {}
+        for event in self.members():
+            key, value = self.node(event, depth), self.node(next(self.events), depth)
+            if key.value == "<<":
+                for base in value.value if isinstance(value.value, list) else [value]:
+                    if not isinstance(base.value, dict):
+                        raise self.refusal(event, "merges something that is not a map")
+                    merged = base.value | merged
+            elif not isinstance(key.value, str):
+                line = event.start_mark.line + 1
+                self.source.warnings.append(
+                    f"{self.file}: the key on line {line} is not a string, and is ignored"
+                )
+            elif key.value in own:
+                raise self.refusal(event, f"repeats the key {key.value[:130]}")
+            else:
+                own[key.value] = value
+        return Node(merged | own)
+
+
+def _scalar(event: Any) -> Node:
+    """Read a scalar. What JSON cannot hold, such as a date or `.nan`, stays text."""
+    # JSON writers spell an emoji as two escaped surrogates, which this joins.
+    text = clean(event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+    value: Any = text
+    if not event.style if event.ctag is None else not event.tag.endswith(("!", ":str")):
+        if text.lower() in _WORDS:
+            value = _WORDS[text.lower()]
+        elif _INTEGER.fullmatch(text):
+            value = int(text)
+        elif _FLOAT.fullmatch(text) and math.isfinite(float(text)):
+            value = float(text)
+    return Node(value, text, (event.start_mark.index, event.end_mark.index), event.anchor)

@@ -1,0 +1,184 @@
+"""The `executor` and `llm` blocks: harness, model, credentials and script."""
+
+import re
+import shlex
+from typing import Any
+from urllib.parse import urlsplit
+
+from sessions_app.agents.section import Section
+from sessions_app.agents.spec import Executor, Price, Retry, ScriptedCall, ScriptedStep
+
+MODEL_LOOPS = ("openai-agents", "open-responses", "anthropic")
+
+_TERMINALS = (
+    *("claude", "codex", "cursor", "pi", "antigravity", "devin"),
+    *("goose", "hermes", "kimi", "kiro", "opencode", "qwen"),
+)
+_HARNESSES = {
+    *MODEL_LOOPS,
+    "scripted",
+    *("claude-sdk", "codex", "cursor", "pi", "antigravity", "copilot", "kimi", "hermes"),
+    *("acp", "goose", "qwen", "grok", "jcode", "devin", "devin-acp"),
+    *(f"{vendor}-native" for vendor in _TERMINALS),
+}
+_ALIASES = {
+    "openai-agents-sdk": "openai-agents",
+    "claude": "claude-sdk",
+    "agy": "antigravity",
+    "google-antigravity": "antigravity",
+    "github-copilot": "copilot",
+    "kimi-code": "kimi",
+    "qwen-code": "qwen",
+    "grok-build": "grok",
+    "opencode": "opencode-native",
+    "agy-native": "antigravity-native",
+    "native-agy": "antigravity-native",
+    **{f"native-{vendor}": f"{vendor}-native" for vendor in _TERMINALS},
+}
+_MODEL_PREFIXES = {
+    "openai-agents": ("gpt-", "openai/gpt-", "databricks-gpt-", "xai/grok-"),
+    "claude-sdk": ("anthropic/claude-", "databricks-claude-"),
+}
+_SHARING_MODELS = ({"openai-agents", "open-responses", "codex"}, {"anthropic", "claude-sdk"})
+_SETTINGS = ("model", "reasoning_effort", "context_window", "fallback_models", "use_responses")
+
+
+def read_executor(agent: Section, parent: Executor | None, *, bundle: bool) -> Executor:
+    """The agent's executor. `parent` is the one above it, with the model that it really uses."""
+    if isinstance(agent.peek("executor"), str):
+        return _settle(agent, "executor", "executor", {"model": agent.get("executor")}, parent)
+    block = agent.section("executor")
+    if bundle:
+        block.choice("type", ("omnigent", "claude_sdk", "agents_sdk"), "omnigent")
+        values = _llm(agent.section("llm")) if agent.has("llm") else {}
+        places = [block, block.section("config")]
+    else:
+        for key in ("type", "config"):
+            if block.has(key):
+                raise block.refusal(key, "belongs in a bundle; here, write executor.harness")
+        values, places = {}, [block]
+    for place in places:
+        values |= _settings(place, values) | _program(place)
+        place.inert("profile", "timeout")
+    harness_key = ("config", "harness") if bundle else "harness"
+    return _settle(block, harness_key, "model", values, parent)
+
+
+def address(section: Section, key: str) -> str | None:
+    """An HTTP address. One that starts with a variable is kept as written, and reaches nothing."""
+    url = section.get(key)
+    if url is None or url.startswith("$"):
+        return url
+    try:
+        parts = urlsplit(url := url.strip())
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or re.search(r"[\s\\]", url):
+        raise section.refusal(key, "must be an http:// or https:// address")
+    return url
+
+
+def _settle(
+    block: Section, harness_key: Any, model_key: str, values: dict, parent: Executor | None
+) -> Executor:
+    """Fill in the harness, and see that a model loop has a model."""
+    if "harness" not in values and parent:
+        values = {"harness": parent.harness, "command": parent.command} | values
+    for harness, prefixes in _MODEL_PREFIXES.items():
+        if values.get("model", "").startswith(prefixes):
+            values.setdefault("harness", harness)
+    if "harness" not in values:
+        raise block.refusal(harness_key, f"is missing; name one, such as {', '.join(MODEL_LOOPS)}")
+    harness = values["harness"]
+    if harness == "scripted":
+        values.setdefault("model", "scripted")
+    elif values.pop("script", None):
+        block.warn("script", "has no effect unless the harness is scripted")
+    if harness in MODEL_LOOPS and "model" not in values and not _lends_model(parent, harness):
+        raise block.refusal(model_key, "is missing")
+    return Executor(**values)
+
+
+def _lends_model(parent: Executor | None, harness: str) -> bool:
+    if parent is None or parent.model is None:
+        return False
+    return any({parent.harness, harness} <= family for family in _SHARING_MODELS)
+
+
+def _llm(llm: Section) -> dict[str, Any]:
+    """A bundle's older block, whose unknown keys are options for the model."""
+    values = _settings(llm, {})
+    if timeout := llm.fields(Retry, timeout_per_request_s="request_timeout"):
+        values["retry"] = values.get("retry", Retry()).model_copy(update=timeout)
+    llm.inert("profile")
+    return values | {"options": llm.rest() | values.get("options", {})}
+
+
+def _settings(block: Section, earlier: dict[str, Any]) -> dict[str, Any]:
+    values = block.fields(Executor, *_SETTINGS) | _credentials(block)
+    if block.has("extra"):
+        extra = block.section("extra")
+        values = extra.fields(Executor, "reasoning_effort") | values
+        values["options"] = earlier.get("options", {}) | extra.rest()
+    if block.has("price"):
+        values["price"] = block.section("price").build(Price)
+    if block.has("retry"):
+        values["retry"] = block.section("retry").build(Retry)
+    return values
+
+
+def _credentials(block: Section) -> dict[str, Any]:
+    """All three fields come from one block, so that a key never goes to another's address."""
+    unset = {"api_key": None, "base_url": None, "provider": None}
+    if block.has("auth"):
+        block.inert("connection", remark="is ignored, because auth is given")
+        auth = block.section("auth")
+        kind = auth.choice("type", ("api_key", "provider", "databricks"), "api_key")
+        if kind != "api_key":
+            return unset | {"provider": auth.need("name" if kind == "provider" else "profile")}
+        auth.need("api_key")
+    elif block.has("connection"):
+        auth = block.section("connection")
+    else:
+        return {}
+    key = auth.get("api_key", str, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise auth.refusal("api_key", "must be one line of ASCII text")
+    return unset | {"api_key": key or None, "base_url": address(auth, "base_url")}
+
+
+def _program(block: Section) -> dict[str, Any]:
+    values = block.fields(Executor, "max_iterations")
+    if block.has("harness"):
+        values["harness"] = _harness(block, "harness", block.get("harness"))
+    if names := block.words("allowed_harnesses"):
+        values["allowed_harnesses"] = [_harness(block, "allowed_harnesses", n) for n in names]
+    if isinstance(block.peek("command"), str):
+        try:
+            values["command"] = shlex.split(block.get("command"))
+        except ValueError:
+            raise block.refusal("command", "has a quote that is not closed") from None
+    else:
+        values |= block.fields(Executor, "command")
+    if steps := block.items("script"):
+        values["script"] = [
+            _step(block.section("script", index)) if step.text is None else {"say": step.text}
+            for index, step in enumerate(steps)
+        ]
+    return values
+
+
+def _harness(block: Section, key: str, written: str) -> str:
+    name = written.strip().lower()
+    name = _ALIASES.get(name, name)
+    if name not in _HARNESSES and not re.fullmatch(r"acp:[a-z0-9_.-]{1,60}", name):
+        known = ", ".join((*MODEL_LOOPS, "claude-sdk", "codex", "acp", "scripted"))
+        raise block.refusal(key, f"names the unknown harness {written[:60]!r}; try one of {known}")
+    return name
+
+
+def _step(step: Section) -> ScriptedStep:
+    count = len(step.items("calls"))
+    calls = [step.section("calls", index).build(ScriptedCall) for index in range(count)]
+    return step.build(ScriptedStep, calls=calls)

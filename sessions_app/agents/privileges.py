@@ -1,0 +1,92 @@
+"""What in an agent reaches beyond its own sandbox, so that only an admin may upload it."""
+
+import ipaddress
+import socket
+import unicodedata
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from urllib.parse import unquote, urlsplit
+
+from sessions_app.agents.executors import MODEL_LOOPS
+from sessions_app.agents.spec import AgentSpec, Executor, FunctionTool, OsEnv
+
+_RUN_NO_PROGRAM = (*MODEL_LOOPS, "scripted")
+_LOCAL_SUFFIXES = (".localhost", ".local", ".localdomain", ".internal", ".lan", ".home.arpa")
+
+
+def privileges(spec: AgentSpec) -> list[str]:
+    """The reasons, each naming an agent and a key. Policy handlers are not judged here."""
+    agents = (spec, *spec.descendants())
+    reasons = (f"{agent.name}: {reason}" for agent in agents for reason in _agent(agent))
+    return list(dict.fromkeys(reasons))
+
+
+def _agent(agent: AgentSpec) -> Iterator[str]:
+    yield from _executor("executor", agent.executor)
+    yield from _functions("tools", agent.functions)
+    for file in agent.python_files:
+        yield f"{file} is Python code"
+    for server in agent.mcp_servers:
+        if server.command:
+            yield f"tools.{server.name}.command runs a program"
+        if server.url and _is_private(server.url):
+            yield f"tools.{server.name}.url is a private address"
+    if agent.subtasks:
+        yield from _functions("subtasks.extra_tools", agent.subtasks.extra_tools)
+        if agent.subtasks.executor:
+            yield from _executor("subtasks.executor", agent.subtasks.executor)
+    if agent.os_env:
+        yield from _os_env(agent.os_env)
+
+
+def _executor(key: str, executor: Executor) -> Iterator[str]:
+    if executor.harness not in _RUN_NO_PROGRAM:
+        yield f"{key}.harness {executor.harness} runs a program"
+    for harness in executor.allowed_harnesses:
+        if harness not in _RUN_NO_PROGRAM:
+            yield f"{key}.allowed_harnesses has {harness}, which runs a program"
+    if executor.command:
+        yield f"{key}.command runs a program"
+    if executor.base_url and _is_private(executor.base_url):
+        yield f"{key}.auth.base_url is a private address"
+
+
+def _functions(key: str, functions: tuple[FunctionTool, ...]) -> Iterator[str]:
+    return (f"{key}.{tool.name}.callable is Python code" for tool in functions if tool.callable)
+
+
+def _os_env(os_env: OsEnv) -> Iterator[str]:
+    sandbox = os_env.sandbox
+    if _leaves_workspace(os_env.cwd):
+        yield "os_env.cwd is outside the workspace"
+    if not sandbox.enabled:
+        yield "os_env.sandbox.type switches the sandbox off"
+    for key in ("read_paths", "write_paths", "write_files"):
+        if any(map(_leaves_workspace, getattr(sandbox, key))):
+            yield f"os_env.sandbox.{key} reaches outside the workspace"
+    if sandbox.allow_network:
+        yield "os_env.sandbox.allow_network opens the network"
+    if sandbox.env_passthrough:
+        yield "os_env.sandbox.env_passthrough reads the server's environment"
+
+
+def _leaves_workspace(path: str) -> bool:
+    return path.startswith(("/", "~")) or "$" in path or ".." in PurePosixPath(path).parts
+
+
+def _is_private(url: str) -> bool:
+    """Judged by the spelling alone; what a name resolves to is checked on connecting."""
+    try:
+        host = urlsplit(url).hostname
+    except ValueError:
+        return True
+    if not host:
+        return False
+    host = unicodedata.normalize("NFKC", unquote(host)).replace("。", ".").lower().rstrip(".")
+    try:
+        # inet_aton reads the short, octal and hexadecimal forms, such as 127.1, as resolvers do.
+        address = ipaddress.ip_address(host if ":" in host else socket.inet_aton(host))
+    except (OSError, ValueError):
+        return "." not in host or host.endswith(_LOCAL_SUFFIXES)
+    address = getattr(address, "ipv4_mapped", None) or address
+    return not address.is_global or address.is_multicast or address.is_reserved

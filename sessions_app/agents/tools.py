@@ -1,0 +1,118 @@
+"""An agent's own tools: functions, MCP servers and builtins, each under a name of its own."""
+
+import ast
+import warnings
+from collections.abc import Callable
+
+from sessions_app.agents.document import KeyPath, Source, refusal, spell
+from sessions_app.agents.executors import address
+from sessions_app.agents.schemas import read_schema
+from sessions_app.agents.section import Section
+from sessions_app.agents.spec import FunctionTool, McpServer
+
+BUILTINS = (
+    "upload_file",
+    "list_files",
+    "download_file",
+    "search_conversations",
+    "web_search",
+    "web_fetch",
+)
+_ALWAYS_TAKEN = ("load_skill", "read_skill_file", "list_comments", "update_comment")
+
+
+class ToolNames:
+    """The names that one agent's model is offered, and where each was declared."""
+
+    def __init__(self) -> None:
+        self._owners = dict.fromkeys(_ALWAYS_TAKEN, "a built-in tool")
+
+    def claim(self, name: str, file: str, path: KeyPath = ()) -> None:
+        owner = "the built-in sys_ tools" if name.startswith("sys_") else self._owners.get(name)
+        if owner:
+            raise refusal(file, f"gives the tool name {name}, which collides with {owner}", path)
+        self._owners[name] = f"{spell(path)} in {file}" if path else f"a tool in {file}"
+
+    def only(self, kept: Callable[[str], bool]) -> "ToolNames":
+        other = ToolNames()
+        other._owners |= {name: owner for name, owner in self._owners.items() if kept(name)}
+        return other
+
+
+def kind_of(tools: Section, name: str) -> str:
+    """The `type` of an entry in a `tools` map."""
+    if (word := tools.peek(name)) in ("self", "inherit"):
+        return word
+    tool = tools.section(name)
+    kind = tool.choice("type", ("function", "agent", "mcp", "skill", "handoff"), "function")
+    return "self" if kind == "agent" and tool.peek("spec") == "self" else kind
+
+
+def read_function(tools: Section, name: str, names: ToolNames) -> FunctionTool:
+    tool = tools.section(name)
+    names.claim(tools.name(name, name), tool.file, tool.path)
+    if tool.choice("runtime", ("server", "client"), "server") == "server":
+        target = tool.import_path("callable")
+    elif tool.has("callable"):
+        raise tool.refusal("callable", "cannot be given with runtime: client")
+    else:
+        target = None
+        tool.need("parameters", dict)
+    parameters = read_schema(tool, "parameters")
+    return tool.build(FunctionTool, name=name, callable=target, parameters=parameters)
+
+
+def read_mcp_server(server: Section, name: str, names: ToolNames) -> McpServer:
+    names.claim(f"{name}__*", server.file, server.path)
+    if server.has("url") and server.has("command"):
+        raise server.refusal("url", "cannot be given together with command")
+    over_http = server.has("url")
+    if server.has("transport"):
+        over_http = server.choice("transport", ("http", "stdio")) == "http"
+    elif not over_http and not server.has("command"):
+        raise server.refusal("command", "is missing; an MCP server needs a command or a url")
+    server.need("url" if over_http else "command")
+    server.inert(*(("args", "env") if over_http else ("headers",)), "description")
+    used = ("headers",) if over_http else ("command", "args", "env")
+    values = server.fields(McpServer, *used, "tools")
+    return McpServer(name=name, url=address(server, "url"), **values)
+
+
+def read_builtins(tools: Section, names: ToolNames) -> list[str]:
+    found: list[str] = []
+    for index, entry in enumerate(tools.items("builtins")):
+        name = entry.text
+        if name is None:
+            settings = tools.section("builtins", index)
+            name = settings.need("name")
+            settings.inert(*settings.unread())
+        if name not in BUILTINS:
+            tools.warn(("builtins", index), f"is skipped: there is no builtin {name[:60]!r}")
+        elif name not in found:
+            names.claim(name, tools.file, (*tools.path, "builtins", index))
+            found.append(name)
+    return found
+
+
+def python_tool_names(source: Source, file: str) -> list[str]:
+    """The functions that a file marks with `@tool`, found without running it."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = ast.parse(source.prose(file))
+    except SyntaxError as error:
+        raise refusal(file, f"line {error.lineno} is not valid Python: {error.msg}") from None
+    except (MemoryError, RecursionError):
+        raise refusal(file, "is nested too deeply for Python to read") from None
+    return [
+        function.name
+        for function in module.body
+        if isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef)
+        and any(_is_tool(decorator) for decorator in function.decorator_list)
+    ]
+
+
+def _is_tool(decorator: ast.expr) -> bool:
+    match decorator.func if isinstance(decorator, ast.Call) else decorator:
+        case ast.Name(id="tool") | ast.Attribute(attr="tool"):
+            return True
+    return False
