@@ -1,0 +1,65 @@
+"""What the built-in policies share: their fields are their parameters."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar, Literal, get_args
+
+from pydantic import ConfigDict
+
+from omnigent.core.text import Json
+from sessions_app.agents.spec import Part
+from sessions_app.policies.verdict import Phase, StateUpdate, Verdict
+
+# Ours, then those of the vendors' agents.
+SHELL_TOOLS = ("sys_os_shell", "Bash", "shell")
+WRITE_TOOLS = (
+    *("sys_os_write", "sys_os_edit"),
+    *("Write", "Edit", "MultiEdit", "NotebookEdit", "apply_patch"),
+)
+READ_TOOLS = ("sys_os_read", "Read", "Glob", "Grep")
+
+
+class Builtin(Part):
+    """A policy that is shown only its `phases`. Its docstring describes it in the registry."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    phases: ClassVar[tuple[Phase, ...]] = get_args(Phase)
+    needs_model: ClassVar[bool] = False
+    memory: ClassVar[Literal["session", "tree", "user"]] = "session"  # Who shares what it recalls.
+
+    @abstractmethod
+    def __call__(self, event: Json) -> Verdict | None: ...
+
+    def sees(self, phase: Phase) -> bool:
+        return phase in self.phases
+
+    def recall(self, event: Json, default: Any) -> Any:
+        return event["session_state"].get(self._key(event), default)
+
+    def remember(self, event: Json, value: Any) -> list[StateUpdate]:
+        return [StateUpdate(key=self._key(event), value=value)]
+
+    def _key(self, event: Json) -> str:
+        return f"omnigent.{self.memory}.{event['policy']}"
+
+
+def is_tool(event: Json, *names: str) -> bool:
+    """Whether the event is about one of these tools, with or without an MCP server's prefix."""
+    target = event["target"] or ""
+    return any(target == name or target.endswith(f"__{name}") for name in names)
+
+
+def argument(event: Json, *names: str) -> str:
+    """The first of these arguments that the call has, as text."""
+    arguments = event["data"]["arguments"]
+    return next((str(arguments[name]) for name in names if arguments.get(name)), "")
+
+
+def path_of(event: Json) -> str:
+    return argument(event, "path", "file_path", "notebook_path")
+
+
+def user_text(event: Json) -> str:
+    """A request's text with that of its attachments."""
+    data = event["data"]
+    return "\n".join([data["user_content"], *(file["text"] for file in data["attachments"])])

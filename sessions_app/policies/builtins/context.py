@@ -1,0 +1,65 @@
+"""Noticing that a conversation has stopped being useful."""
+
+import re
+
+from pydantic import Field, NonNegativeInt
+
+from omnigent.core.text import Json, cut
+from sessions_app.policies.builtins.base import Builtin
+from sessions_app.policies.builtins.prompt import judge
+from sessions_app.policies.verdict import Objection, Verdict
+
+FAILURE = re.compile(r'^\s*(error\b|traceback \()|^\{(.*, ?)?"error": ?["{]', re.I | re.DOTALL)
+SAME_TASK = (
+    "You are given a user's earlier messages and their latest one. Allow the latest if it "
+    "continues, corrects or follows from the earlier work. Deny it if it starts an unrelated task."
+)
+
+
+class DetectThrashing(Builtin):
+    """Object when tools keep failing: so many in a row, or such a share of the last `window`."""
+
+    phases = ("tool_result",)
+
+    consecutive_threshold: int = Field(5, ge=0, le=1000, description="0 switches this test off")
+    window: int = Field(10, ge=1, le=1000)
+    window_error_rate: float = Field(0.8, ge=0, le=1, description="0 switches this test off")
+    action: Objection = "ASK"
+
+    def __call__(self, event: Json) -> Verdict:
+        run = self.consecutive_threshold
+        failed = bool(FAILURE.match(event["data"]["result"]))
+        history = [*self.recall(event, []), failed][-max(run, self.window) :]
+        recent = history[-self.window :]
+        rate = sum(recent) / self.window if failed and len(recent) == self.window else 0
+        if run and sum(history[-run:]) == run:
+            reason = f"The agent is thrashing: {run} consecutive tool errors"
+        elif 0 < self.window_error_rate <= rate:
+            reason = f"The agent is thrashing: {sum(recent)} of its last {self.window} calls failed"
+        else:
+            return Verdict(result="ALLOW", state_updates=self.remember(event, history))
+        return Verdict(result=self.action, reason=reason, state_updates=self.remember(event, []))
+
+
+class DetectTaskSwitch(Builtin):
+    """Object to a message that, says the policy model, starts an unrelated task."""
+
+    phases = ("request",)
+    needs_model = True
+
+    min_turns: NonNegativeInt = 2
+    history_window: int = Field(4, ge=1, le=100)
+    action: Objection = "ASK"
+
+    def __call__(self, event: Json) -> Verdict:
+        latest, earlier = cut(event["data"]["user_content"], 500), self.recall(event, [])
+        if earlier and len(earlier) >= self.min_turns:
+            messages = {"earlier": earlier[-self.history_window :], "latest": latest}
+            if judge(event, SAME_TASK, messages).result != "ALLOW":
+                return Verdict(
+                    result=self.action,
+                    reason="This looks like a new task, which a new session would do better",
+                    state_updates=self.remember(event, [latest]) if self.action == "ASK" else [],
+                )
+        kept = [*earlier, latest][-max(self.min_turns, self.history_window) :]
+        return Verdict(result="ALLOW", state_updates=self.remember(event, kept))
