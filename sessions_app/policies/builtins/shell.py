@@ -4,13 +4,10 @@ This catches what a model writes in good faith. What holds against a determined 
 """
 
 import re
-import shlex
 from collections.abc import Iterator
-from itertools import groupby
 from pathlib import PurePosixPath
 
 MAX_NESTING = 8
-OPERATORS = ";&|()`\n"
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
 KEYWORDS = {"!", "{", "if", "then", "elif", "else", "while", "until", "do"}
 # Programs that run the rest of their line, each with those of its options that take a value.
@@ -23,6 +20,8 @@ WRAPPERS = {
     **dict.fromkeys(["builtin", "command", "exec", "nohup", "setsid", "stdbuf", "time"], ""),
 }
 GIT_VALUE_OPTIONS = {"-C", "-c", "--git-dir", "--work-tree", "--namespace"}
+_QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*+"|\\.""")
+_TOKEN = re.compile(rf"#.*|(?P<operator>[;&|()`\n])|(?P<word>(?:{_QUOTED.pattern}|[^\s;&|()`])++)")
 _PREAMBLE = re.compile(r"-.*|\w+=.*|[\d.]+[smhd]?", re.DOTALL)
 _QUOTED_SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 
@@ -31,8 +30,7 @@ def commands(script: str, depth: int = 0) -> Iterator[list[str]]:
     """Each simple command as its words, the first being the program's bare name."""
     if depth > MAX_NESTING:
         raise ValueError(f"the command nests shells more than {MAX_NESTING} deep")
-    for is_operator, group in groupby(_words(script), lambda word: not word.strip(OPERATORS)):
-        words = [] if is_operator else list(group)
+    for words in _split(script):
         inner = ["".join(parts) for word in words for parts in _QUOTED_SUBSTITUTION.findall(word)]
         if command := _unwrapped(words):
             yield command
@@ -65,14 +63,19 @@ def split_git(command: list[str]) -> tuple[list[str], list[str]]:
     return command[1:at], command[at:]
 
 
-def _words(script: str) -> list[str]:
-    script = re.sub(r"(?m)^[ \t]*#.*", "", script.replace("\\\n", ""))
-    lexer = shlex.shlex(script, posix=True, punctuation_chars=OPERATORS)
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
-    try:
-        return [word for word in lexer if word]
-    except ValueError:  # A lone quote, as in a here-document: read everything as unquoted.
-        return _words(re.sub(r"""['"\\]""", "", script))
+def _split(script: str) -> list[list[str]]:
+    """Unlike `shlex`, this ends a command at a newline and survives a lone quote."""
+    lines: list[list[str]] = [[]]
+    for token in _TOKEN.finditer(script.replace("\\\n", "")):
+        if token["operator"]:
+            lines.append([])
+        elif token["word"]:
+            lines[-1].append(_QUOTED.sub(_unquoted, token["word"]))
+    return lines
+
+
+def _unquoted(part: re.Match[str]) -> str:
+    return part[0][1:] if part[0].startswith("\\") else part[0][1:-1]
 
 
 def _unwrapped(words: list[str]) -> list[str]:

@@ -1,0 +1,99 @@
+"""Policies of an operator's own, and a session in miniature to run policies in."""
+
+import asyncio
+
+from sessions_app.agents.spec import PolicySpec
+from sessions_app.policies.evaluation import Rule, evaluate
+from sessions_app.policies.payloads import parsed
+from sessions_app.policies.verdict import updated
+
+BUILTINS = "omnigent.policies.builtins."
+FIXED = "omnigent.policies.function.make_fixed_action_callable"
+OWN = "tests.support.policies."
+
+
+def answer(event, config):
+    return config["verdict"]
+
+
+def echo(event):
+    return {"result": "deny", "reason": repr(event["data"])}
+
+
+async def slow_refusal(event):
+    await asyncio.sleep(0)
+    return {"result": "Deny", "reason": "later"}
+
+
+def refuser(reason="by default"):
+    return lambda event: {"result": "DENY", "reason": reason}
+
+
+def crash(event):
+    raise RuntimeError("boom")
+
+
+def meddle(event):
+    event["data"]["arguments"]["command"] = "changed"
+
+
+def redact(event):
+    """Replaces the word `secret` in whatever passes."""
+    data = event["data"]
+    match event["type"]:
+        case "request":
+            data = data["user_content"].replace("secret", "***")
+        case "tool_call":
+            data = {key: "***" if v == "secret" else v for key, v in data["arguments"].items()}
+        case "tool_result":
+            data = data["result"].replace("secret", "***")
+        case "response":
+            data = data.replace("secret", "***")
+        case _:
+            return None
+    return {"result": "ALLOW", "data": data}
+
+
+def builtin(handler, **params):
+    return PolicySpec(name=handler.rpartition(".")[2], handler=BUILTINS + handler, params=params)
+
+
+class Bench:
+    """Keeps the labels and state that a series of events leaves behind."""
+
+    def __init__(self, *policies, label_values=None, judge=None, **context):
+        self.rules = [Rule(policy, f"agent/{policy.name}") for policy in policies]
+        self.label_values, self.judge, self.state, self.labels = label_values or {}, judge, {}, {}
+        self.context = {
+            "actor": {"run_as": "ann"},
+            "model": "big-model",
+            "model_priced": True,
+            "response_id": "resp_1",
+            **context,
+        }
+
+    def send(self, phase, data, target=None):
+        event = {
+            "type": phase,
+            "data": parsed(phase, data),
+            "target": target,
+            "session_state": self.state,
+            "llm_client": self.judge,
+            "context": {**self.context, "labels": self.labels},
+        }
+        self.last = evaluate(self.rules, event, self.label_values)
+        self._write(self.last.writes)
+        return self.last
+
+    def call(self, tool, **arguments):
+        return self.send("tool_call", {"name": tool, "arguments": arguments}, tool)
+
+    def shell(self, command):
+        return self.call("sys_os_shell", command=command)
+
+    def approve(self):
+        self._write(self.last.held)
+
+    def _write(self, writes):
+        self.labels = self.labels | writes.labels
+        self.state = updated(self.state, writes.state)
