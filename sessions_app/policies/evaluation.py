@@ -134,7 +134,7 @@ def _permitted(rule: Rule, verdict: Verdict, label_values: Mapping[str, tuple[st
         and value in (label_values.get(key) or [value])
     }
     state = [
-        clean(update.model_dump())
+        StateUpdate(**clean(update.model_dump()))
         for update in verdict.state_updates
         if not update.key.startswith(RESERVED) or update.key.split(".", 2)[-1] == rule.key
     ]

@@ -9,6 +9,8 @@ from omnigent.core.text import Json
 from sessions_app.agents.spec import Part
 from sessions_app.policies.verdict import Phase, StateUpdate, Verdict
 
+Reach = Literal["session", "tree", "user"]
+
 # Ours, then those of the vendors' agents.
 SHELL_TOOLS = ("sys_os_shell", "Bash", "shell")
 WRITE_TOOLS = (
@@ -25,7 +27,7 @@ class Builtin(Part):
 
     phases: ClassVar[tuple[Phase, ...]] = get_args(Phase)
     needs_model: ClassVar[bool] = False
-    memory: ClassVar[Literal["session", "tree", "user"]] = "session"  # Who shares what it recalls.
+    memory: ClassVar[Reach] = "session"  # Who shares what it recalls.
 
     @abstractmethod
     def __call__(self, event: Json) -> Verdict | None: ...

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, Self
 from pydantic import PositiveFloat, model_validator
 
 from omnigent.core.text import Json
-from sessions_app.policies.builtins.base import Builtin
+from sessions_app.policies.builtins.base import Builtin, Reach
 from sessions_app.policies.verdict import Verdict
 
 Period = Literal["day", "week", "month", "quarter", "year"]
@@ -26,7 +26,7 @@ class CostBudget(Builtin):
     """Budget a session and its whole tree. At the cap, deny `expensive_models` (default: all)."""
 
     phases = ("request", "tool_call")
-    memory = "tree"
+    memory: ClassVar[Reach] = "tree"
     spender: ClassVar[str] = "This session"
 
     max_cost_usd: PositiveFloat | None = None
