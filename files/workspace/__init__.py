@@ -1,0 +1,1 @@
+"""The folder that a tree of sessions works in, and the programs that run there."""
