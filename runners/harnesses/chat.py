@@ -193,11 +193,12 @@ class _Reader:
         for call in reversed(self.calls):
             if index is not None and call.index != index:
                 continue
-            # Some servers repeat the name or make up an id in every piece of a call.
+            # Some servers repeat the name in every piece of a call.
             if name and call.name and (name != call.name or _is_whole(call.arguments)):
                 break
             if not call_id or call.id in (None, call_id):
                 return call
+        # Others make up an id for every piece.
         if self.calls and not name and index in (None, self.calls[-1].index):
             return self.calls[-1]
         self.calls.append(_Call(index))
