@@ -30,10 +30,10 @@ def _sandbox(os_env: Section) -> Sandbox:
         cause = f"{kind[:60]!r} cannot be enforced by this server; use auto, linux_bwrap or none"
         raise block.refusal("type", cause)
     block.unenforceable("egress_rules", "credential_proxy", "git_ssh", "container_image")
+    block.unenforceable("cwd_hidden_scan_recursive")
     block.inert(
         "egress_allow_private_destinations",
         "cwd_hidden_scan_max_entries",
         "cwd_hidden_scan_overflow",
-        "cwd_hidden_scan_recursive",
     )
     return block.build(Sandbox, enabled=kind != "none")
