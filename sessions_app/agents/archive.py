@@ -26,8 +26,7 @@ _DAMAGE = (
     *(tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError),
     *(ValueError, IndexError, OverflowError, RecursionError),  # From malformed extended headers.
 )
-_LITTER = (".DS_Store", "__MACOSX")
-_NOT_THE_AGENT = (".git", ".venv", "__pycache__", "node_modules", ".env")
+_LITTER = (".DS_Store", "__MACOSX", ".git", ".venv", "__pycache__", "node_modules", ".env")
 
 
 class _Entry(tarfile.TarInfo):
@@ -126,7 +125,7 @@ def _members(tar: tarfile.TarFile) -> Iterator[tuple[str, bytes]]:
 
 def _walk(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
-        if path.name in _NOT_THE_AGENT or path.name.startswith(".env.") or _is_litter(path.name):
+        if _is_litter(path.name):
             continue
         if path.is_dir() and not path.is_symlink():
             yield from _walk(path)
@@ -145,7 +144,7 @@ def _read_files(folder: Path, paths: Iterable[Path]) -> dict[str, bytes]:
 
 
 def _is_litter(name: str) -> bool:
-    return name in _LITTER or name.startswith("._")
+    return name in _LITTER or name.startswith(("._", ".env."))
 
 
 def _check_totals(entries: int, size: int) -> None:

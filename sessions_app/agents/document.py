@@ -2,6 +2,7 @@
 
 import math
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from omnigent.core.errors import Invalid
 from omnigent.core.text import clean
 
 MAX_FILE_BYTES = 2**20
+MAX_YAML_CHARACTERS = 2 * 2**20
 MAX_CHARACTERS = 8 * 2**20
 MAX_VALUES = 50_000
 MAX_DEPTH = 64
@@ -76,7 +78,15 @@ class Source:
     def __init__(self, files: dict[str, bytes]) -> None:
         self.files = files
         self.warnings: list[str] = []
-        self._values = self._characters = 0
+        self._paths = sorted(files)
+        self._parsed: dict[str, Node] = {}
+        self._values = self._characters = self._yaml_characters = 0
+
+    def under(self, folder: str, pattern: str = ".+") -> list[str]:
+        """The paths in `folder` (which ends in a slash, or is "") whose rest fits `pattern`."""
+        start, end = (bisect_left(self._paths, edge) for edge in (folder, folder + "\U0010ffff"))
+        fits = re.compile(pattern, re.DOTALL).fullmatch
+        return [path for path in self._paths[start:end] if fits(path, len(folder))]
 
     def text(self, file: str) -> str:
         if len(self.files[file]) > MAX_FILE_BYTES:
@@ -94,7 +104,14 @@ class Source:
 
     def yaml(self, file: str, text: str | None = None) -> Node:
         """Parse the file, or `text` that was taken from it."""
-        text = self.text(file) if text is None else text
+        if file not in self._parsed:
+            self._parsed[file] = self._parse(file, self.text(file) if text is None else text)
+        return self._parsed[file]
+
+    def _parse(self, file: str, text: str) -> Node:
+        self._yaml_characters += len(text)
+        if self._yaml_characters > MAX_YAML_CHARACTERS:
+            raise refusal(file, f"the agent has over {MAX_YAML_CHARACTERS >> 20} MiB of YAML")
         try:
             return _Parser(self, file, text).document()
         except MarkedYAMLError as error:

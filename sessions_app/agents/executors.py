@@ -5,6 +5,7 @@ import shlex
 from typing import Any
 from urllib.parse import urlsplit
 
+from sessions_app.agents.document import Node
 from sessions_app.agents.section import Section
 from sessions_app.agents.spec import Executor, Price, Retry, ScriptedCall, ScriptedStep
 
@@ -46,7 +47,8 @@ _SETTINGS = ("model", "reasoning_effort", "context_window", "fallback_models", "
 def read_executor(agent: Section, parent: Executor | None, *, bundle: bool) -> Executor:
     """The agent's executor. `parent` is the one above it, with the model that it really uses."""
     if isinstance(agent.peek("executor"), str):
-        return _settle(agent, "executor", "executor", {"model": agent.get("executor")}, parent)
+        empty = Section(agent.source, agent.file, Node(None), (*agent.path, "executor"))
+        return _settle(empty, {"model": agent.get("executor")}, parent, bundle)
     block = agent.section("executor")
     if bundle:
         block.choice("type", ("omnigent", "claude_sdk", "agents_sdk"), "omnigent")
@@ -60,8 +62,7 @@ def read_executor(agent: Section, parent: Executor | None, *, bundle: bool) -> E
     for place in places:
         values |= _settings(place, values) | _program(place)
         place.inert("profile", "timeout")
-    harness_key = ("config", "harness") if bundle else "harness"
-    return _settle(block, harness_key, "model", values, parent)
+    return _settle(block, values, parent, bundle)
 
 
 def address(section: Section, key: str) -> str | None:
@@ -79,24 +80,23 @@ def address(section: Section, key: str) -> str | None:
     return url
 
 
-def _settle(
-    block: Section, harness_key: Any, model_key: str, values: dict, parent: Executor | None
-) -> Executor:
+def _settle(block: Section, values: dict, parent: Executor | None, bundle: bool) -> Executor:
     """Fill in the harness, and see that a model loop has a model."""
     if "harness" not in values and parent:
         values = {"harness": parent.harness, "command": parent.command} | values
     for harness, prefixes in _MODEL_PREFIXES.items():
-        if values.get("model", "").startswith(prefixes):
+        if not bundle and values.get("model", "").startswith(prefixes):
             values.setdefault("harness", harness)
     if "harness" not in values:
-        raise block.refusal(harness_key, f"is missing; name one, such as {', '.join(MODEL_LOOPS)}")
+        key = ("config", "harness") if bundle else ("harness",)
+        raise block.refusal(key, f"is missing; name one, such as {', '.join(MODEL_LOOPS)}")
     harness = values["harness"]
     if harness == "scripted":
         values.setdefault("model", "scripted")
     elif values.pop("script", None):
         block.warn("script", "has no effect unless the harness is scripted")
     if harness in MODEL_LOOPS and "model" not in values and not _lends_model(parent, harness):
-        raise block.refusal(model_key, "is missing")
+        raise block.refusal("model", "is missing")
     return Executor(**values)
 
 

@@ -1,7 +1,6 @@
 """Which of an archive's files say what the agent is."""
 
 import posixpath
-import re
 
 from omnigent.core.errors import Invalid
 from sessions_app.agents.document import Node, Source, refusal
@@ -11,15 +10,16 @@ YAML_SUFFIXES = (".yaml", ".yml")
 MCP_FILE = r"tools/mcp/[^/]+\.(?i:ya?ml)"
 
 
-def matching(source: Source, folder: str, pattern: str) -> list[str]:
-    return sorted(filter(re.compile(re.escape(folder) + pattern).fullmatch, source.files))
+def member_files(source: Source) -> list[str]:
+    """The YAML files of a bundle's sub-agents and MCP servers, at any depth."""
+    return source.under("", rf"(agents/[^/]+/)*(agents/[^/]+/config\.yaml|{MCP_FILE})")
 
 
 def find_root(source: Source) -> tuple[str, Node]:
     """The bundle's `config.yaml`, or else the one single-file agent at the top."""
-    tops = [CONFIG] if CONFIG in source.files else matching(source, "", r"[^/]+\.(?i:ya?ml)")
+    tops = [CONFIG] if CONFIG in source.files else source.under("", r"[^/]+\.(?i:ya?ml)")
     if not tops:
-        inner = matching(source, "", r"[^/]+/[^/]+\.(?i:ya?ml)")
+        inner = source.under("", r"[^/]+/[^/]+\.(?i:ya?ml)")
         hint = f"; pack the contents of {inner[0].split('/')[0]}/, not the folder" if inner else ""
         raise Invalid(f"there is no {CONFIG} and no other YAML file at the top level{hint}")
     if len(tops) == 1:

@@ -9,7 +9,7 @@ from sessions_app.agents.delegation import read_delegation, read_subtasks
 from sessions_app.agents.document import MAX_CHARACTERS, Source, refusal
 from sessions_app.agents.executors import read_executor
 from sessions_app.agents.guardrails import read_guardrails
-from sessions_app.agents.layout import CONFIG, MCP_FILE, find_root, matching, named_file
+from sessions_app.agents.layout import CONFIG, MCP_FILE, find_root, member_files, named_file
 from sessions_app.agents.os_env import read_os_env
 from sessions_app.agents.section import Section
 from sessions_app.agents.skills import read_skills
@@ -58,6 +58,8 @@ def load(files: dict[str, bytes]) -> Loaded:
         root.need("prompt")
     spec = _Team(source, bundle=file == CONFIG).agent(root, name, None, 0)
     root.close()
+    for member in member_files(source):
+        source.yaml(member)  # Even an unused one must parse, or its secrets could not be masked.
     _check_size(spec, file)
     return Loaded(spec, tuple(dict.fromkeys(source.warnings)))
 
@@ -81,7 +83,7 @@ class _Team:
 
         names, tools = ToolNames(), block.section("tools")
         values: dict[str, Any] = {"builtins": (), "mcp_servers": ()}
-        if self.bundle or isinstance(tools.peek("builtins"), list):
+        if self.bundle or isinstance(tools.peek("builtins"), list | None):
             values["builtins"] = tuple(read_builtins(tools, names))
         read = self.bundle_tools if self.bundle else self.inline_tools
         own, children, copies = read(tools, names)
@@ -149,7 +151,7 @@ class _Team:
         """A single file's tools: the spec's fields, the sub-agents, and the `self` entries."""
         functions, servers, children, copies = [], [], {}, []
         for name in tools.keys:
-            if name == "builtins" and isinstance(tools.peek(name), list):
+            if name == "builtins" and isinstance(tools.peek(name), list | None):
                 continue
             match kind_of(tools, name):
                 case "function":
@@ -158,6 +160,7 @@ class _Team:
                     server = tools.section(name)
                     servers.append(read_mcp_server(server, tools.name(name, name), names))
                 case "agent":
+                    tools.section(name).inert("spec", remark="has no effect unless it is self")
                     children[self.declare(tools, name, name)] = tools.section(name)
                 case "self":
                     copies.append(self.declare(tools, name, name))
@@ -180,23 +183,23 @@ class _Team:
                 servers.append(read_mcp_server(tools.section(name), tools.name(name, name), names))
             else:
                 tools.inert(name, remark="is ignored: in a bundle, only MCP servers are inline")
-        for file in matching(source, folder, MCP_FILE):
+        for file in source.under(folder, MCP_FILE):
             server = Section(source, file, source.yaml(file))
             server.need("transport")
             servers.append(read_mcp_server(server, server.name("name", server.need("name")), names))
             server.close()
-        python_files = matching(source, folder, r"tools/python/[^/]+\.py")
+        python_files = source.under(folder, r"tools/python/[^/]+\.py")
         for file in python_files:
             for name in python_tool_names(source, file):
                 names.claim(name, file)
-        for file in matching(source, folder, r"tools/typescript/.+"):
+        for file in source.under(folder, r"tools/typescript/.+"):
             source.warnings.append(f"{file}: is ignored: TypeScript tools are not run")
         values |= {"mcp_servers": tuple(servers), "python_files": tuple(python_files)}
         return values | {"skills": tuple(read_skills(source, folder))}, children, []
 
     def bundle_children(self, tools: Section, folder: str) -> dict[str, Section]:
         offered, found = tools.words("agents"), {}
-        for file in matching(self.source, folder, r"agents/[^/]+/config\.yaml"):
+        for file in self.source.under(folder, r"agents/[^/]+/config\.yaml"):
             child = Section(self.source, file, self.source.yaml(file))
             if (name := child.need("name")) in offered:
                 found[self.declare(child, "name", name)] = child

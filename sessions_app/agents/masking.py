@@ -2,21 +2,27 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
 
 from sessions_app.agents.document import KeyPath, Node, refusal
 from sessions_app.agents.rewrite import AgentFile, agent_files
 
 MASK = "********"
 
-_SECRET_KEY = re.compile(r"(^|[_-])(api[_-]?key|token|secret|password)$", re.IGNORECASE)
+_WORD = r"(?:api[_-]?key|token|secret|password)"
+_SECRET_NAME = re.compile(rf"(?:^|[_-]){_WORD}$", re.IGNORECASE)
 _SECRET_MAPS = ("headers", "extra_headers", "env", "connection")
+_NEVER_SECRET = ("prompt", "instructions", "description", "parameters", "output_schema", "labels")
 _ADDRESS_KEYS = ("base_url", "url", "command")
-_URL_PASSWORD = re.compile(r"(://[^/\s:]*:)[^/\s]+(?=@)")
-_URL_KEY = re.compile(r"([?&][\w-]{0,40}(?:key|token|secret|password)=)[^&#\s]+", re.IGNORECASE)
+_WITHIN_TEXT = (
+    re.compile(r"(://(?:[^/\s:@]*:)?)[^/\s]+(?=@)"),  # A URL's password.
+    re.compile(rf"((?:[?&]key|(?:[?&]|^--)[\w-]{{0,40}}{_WORD})=)[^&#\s]+", re.IGNORECASE),
+)
 
 
 def mask(files: dict[str, bytes]) -> dict[str, bytes]:
-    """Replace each secret in the YAML files by `MASK`, keeping comments and layout."""
+    """Replace each secret in the agent's YAML files by `MASK`, keeping comments and layout."""
     masked = dict(files)
     for file in agent_files(files):
         masked[file.name] = file.rewritten(files[file.name], _masks(file))
@@ -33,78 +39,76 @@ def unmask(files: dict[str, bytes], previous: dict[str, bytes]) -> dict[str, byt
     before = list(agent_files(previous))
     by_name = {file.name: file for file in before}
     for index, file in enumerate(agent_files(files)):
-        # The root file may have been renamed.
+        # The first is the root file, which may have been renamed.
         old = by_name.get(file.name, AgentFile("", Node(None))) if index else before[0]
         restored[file.name] = file.rewritten(files[file.name], _secrets(file, old))
     return restored
 
 
 def _secrets(file: AgentFile, old: AgentFile) -> dict[Node, str]:
-    old_masks = _masks(old)
-    hidden = {
-        path: (old_masks[node], text) for path, node, text in old.scalars() if node in old_masks
-    }
-    masked = {node for path, node, text in file.scalars() if _is_masked(path, text)}
-    addresses, old_addresses = _addresses(file), _addresses(old)
+    masks = _masks(old)
+    hidden = {path: (masks[node], text) for path, node, text in old.scalars() if node in masks}
+    masked = {node for node in _masks(file) if MASK in (node.text or "")}
+    # Every path counts, since an alias could carry a secret to where it can be read.
+    places = [(path, node) for path, node, _ in file.scalars() if node in masked]
     secrets: dict[Node, str] = {}
-    for path, node, text in file.scalars():  # Every path, since an alias can carry a key elsewhere.
-        if node not in masked:
-            continue
+    for path, node in places:
         shown, secret = hidden.get(path, (None, ""))
-        if shown != text or secrets.setdefault(node, secret) != secret:
-            raise refusal(file.name, "is masked, but no such secret is saved; enter it again", path)
+        if shown != node.text or secrets.setdefault(node, secret) != secret:
+            raise refusal(file.name, "is masked, but no secret is saved for it; enter it", path)
+    addresses, old_addresses = _addresses(file, secrets), _addresses(old, {})
+    for path, _ in places:
         if addresses[_owner(path)] != old_addresses[_owner(path)]:
             raise refusal(file.name, "is masked, but its address has changed; enter it again", path)
     return secrets
 
 
 def _masks(file: AgentFile) -> dict[Node, str]:
-    masks: dict[Node, str] = {}
+    """What to show for each value that is, or holds, a secret."""
+    masks = dict.fromkeys(_flag_values(file.root), MASK)
     for path, node, text in file.scalars():
-        if _is_secret(path):
+        own = path[len(_owner(path)) :]
+        if own[0] == "tools" or any(key in _NEVER_SECRET for key in own[:2]):
+            continue
+        if _is_secret(path, own):
             masks[node] = MASK
-        elif (shown := _hide_in_urls(text)) != text:
-            masks.setdefault(node, shown)
+        elif any(pattern.search(text) for pattern in _WITHIN_TEXT):
+            for pattern in _WITHIN_TEXT:
+                text = pattern.sub(rf"\1{MASK}", text)
+            masks.setdefault(node, text)
     return masks
 
 
-def _is_masked(path: KeyPath, text: str) -> bool:
-    if _is_secret(path):
-        return text == MASK
-    return MASK in text and MASK in _hide_in_urls(text.replace(MASK, "x"))
+def _is_secret(path: KeyPath, own: KeyPath) -> bool:
+    if _owner(path)[-2:] == ("tools", "builtins") and isinstance(own[0], int):
+        return own[1:] not in ((), ("name",))
+    if own[1:] and own[-2] in _SECRET_MAPS:
+        return own[-2:] != ("connection", "base_url")
+    return bool(_SECRET_NAME.search(str(own[-1])))
 
 
-def _is_secret(path: KeyPath) -> bool:
-    match path:
-        case (*_, "connection", "base_url"):
-            return False
-        case (*_, "tools", "builtins", int(), key):
-            return key != "name"
-        case (*_, "tools", "builtins", int(), _, _):
-            return True
-        case (*_, "tools", _) | (*_, "tools", _, "type" | "description" | "prompt"):
-            return False  # A tool may be named `env` or `token`.
-        case (*_, parent, _) if parent in _SECRET_MAPS:
-            return True
-    return bool(_SECRET_KEY.search(str(path[-1])))
-
-
-def _hide_in_urls(text: str) -> str:
-    return _URL_KEY.sub(rf"\1{MASK}", _URL_PASSWORD.sub(rf"\1{MASK}", text))
+def _flag_values(root: Node) -> Iterator[Node]:
+    """The argument after one such as `--api-key`."""
+    for path, node in root.walk():
+        if path[-1:] in (("args",), ("command",)) and isinstance(node.value, list):
+            for flag, value in pairwise(node.value):
+                name = flag.text or ""
+                if value.text and name.startswith("-") and _SECRET_NAME.search(name):
+                    yield value
 
 
 def _owner(path: KeyPath) -> KeyPath:
     """The path of the agent, tool or subtask executor that a value belongs to."""
     start = 0
-    while path[start : start + 1] in (("tools",), ("subtasks",)) and len(path) > start + 2:
+    while len(path) > start + 2 and path[start] in ("tools", "subtasks"):
         start += 2
     return path[:start]
 
 
-def _addresses(file: AgentFile) -> dict[KeyPath, dict[KeyPath, str]]:
+def _addresses(file: AgentFile, secrets: dict[Node, str]) -> dict[KeyPath, dict[KeyPath, str]]:
     """Where each owner's secrets go."""
     found: dict[KeyPath, dict[KeyPath, str]] = defaultdict(dict)
-    for path, _, text in file.scalars():
+    for path, node, text in file.scalars():
         if path[-1] in _ADDRESS_KEYS:
-            found[_owner(path)][path] = MASK if _is_secret(path) else _hide_in_urls(text)
+            found[_owner(path)][path] = secrets.get(node, text)
     return found

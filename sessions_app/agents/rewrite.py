@@ -4,9 +4,8 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from omnigent.core.errors import Invalid
 from sessions_app.agents.document import KeyPath, Node, Source
-from sessions_app.agents.layout import MCP_FILE, find_root, matching
+from sessions_app.agents.layout import find_root, member_files
 
 
 @dataclass(frozen=True)
@@ -37,9 +36,5 @@ def agent_files(files: dict[str, bytes]) -> Iterator[AgentFile]:
     """The root file, then those of sub-agents and MCP servers."""
     source = Source(files)
     yield AgentFile(*find_root(source))
-    below = rf"(agents/[^/]+/)*(agents/[^/]+/config\.yaml|{MCP_FILE})"
-    for name in matching(source, "", below):
-        try:
-            yield AgentFile(name, source.yaml(name))
-        except Invalid:
-            continue  # `load` refuses such a file if the agent uses it.
+    for name in member_files(source):
+        yield AgentFile(name, source.yaml(name))

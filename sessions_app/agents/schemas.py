@@ -17,7 +17,8 @@ def read_schema(section: Section, key: str) -> dict[str, Any] | None:
     from referencing.jsonschema import DRAFT202012
 
     try:
-        validator_for(schema, Draft202012Validator).check_schema(schema)
+        dialect = validator_for(schema, Draft202012Validator)
+        dialect.check_schema(schema)
     except SchemaError as error:
         cause = f"is not valid in a JSON Schema: {error.message[:200]}"
         raise section.refusal((key, *error.absolute_path), cause) from None
@@ -33,4 +34,8 @@ def read_schema(section: Section, key: str) -> dict[str, Any] | None:
                 Registry().resolver_with_root(root).lookup(node.value)
             except (AttributeError, TypeError, Unresolvable, ValueError):
                 raise section.refusal(path, "points to nothing in this schema") from None
+    try:
+        dialect(schema, registry=Registry()).is_valid({})
+    except (AttributeError, RecursionError, TypeError, Unresolvable):
+        raise section.refusal(key, "has a $ref that never reaches a schema") from None
     return schema

@@ -39,7 +39,7 @@ class Section:
 
     def __init__(self, source: Source, file: str, node: Node, path: KeyPath = ()) -> None:
         self.source, self.file, self.node, self.path = source, file, node, path
-        if not isinstance(node.value, dict) and node.value not in (None, ""):
+        if not isinstance(node.value, dict) and node.value not in (None, "", []):
             raise self.refusal("", "must be a map of keys and values")
         self.keys: list[str] = list(node.value or ())
         self._asked: set[str] = set()

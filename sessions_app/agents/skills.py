@@ -1,6 +1,7 @@
 """A bundle's `skills/<name>/SKILL.md` files."""
 
 import re
+from posixpath import basename, dirname
 
 from sessions_app.agents.document import Source, refusal
 from sessions_app.agents.section import Section
@@ -12,10 +13,11 @@ _FRONT_MATTER = re.compile(r"\s*---[ \t]*(\n.*?)^---[ \t]*$(.*)", re.DOTALL | re
 
 
 def read_skills(source: Source, folder: str) -> list[Skill]:
-    pattern = re.compile(rf"{re.escape(folder)}skills/([^/]+/){{1,2}}(?i:SKILL\.md)")
+    files = source.under(f"{folder}skills/", r"([^/]+/){1,2}(?i:SKILL\.md)")
+    homes = {dirname(file) for file in files}
     skills: dict[str, Skill] = {}
-    for file in sorted(filter(pattern.fullmatch, source.files), key=lambda f: (f.count("/"), f)):
-        if any(file.startswith(f"{outer.folder}/") for outer in skills.values()):
+    for file in files:
+        if dirname(dirname(file)) in homes:  # Just one of another skill's files.
             continue
         skill = _skill(source, file)
         if skill.name in skills:
@@ -25,8 +27,8 @@ def read_skills(source: Source, folder: str) -> list[Skill]:
 
 
 def _skill(source: Source, file: str) -> Skill:
-    folder = file.rpartition("/")[0]
-    name = folder.rpartition("/")[2]
+    folder = dirname(file)
+    name = basename(folder)
     if not re.fullmatch(r"[a-z0-9-]{1,64}", name):
         raise refusal(file, "its folder's name must be 1 to 64 lower-case letters, digits or -")
     parts = _FRONT_MATTER.match(source.prose(file))
@@ -36,13 +38,13 @@ def _skill(source: Source, file: str) -> Skill:
     front.need("name")
     if len(description := front.need("description")) > MAX_DESCRIPTION:
         raise front.refusal("description", f"is longer than {MAX_DESCRIPTION} characters")
-    inside = (path for path in source.files if path.startswith(f"{folder}/") and path != file)
+    inside = (path for path in source.under(f"{folder}/") if path != file)
     skill = Skill(
         name=name,
         description=description,
         text=parts[2].strip(),
         folder=folder,
-        files=tuple(sorted(path.removeprefix(f"{folder}/") for path in inside)),
+        files=tuple(path.removeprefix(f"{folder}/") for path in inside),
         **front.fields(Skill, user_invocable="user-invocable"),
     )
     front.close()

@@ -50,6 +50,8 @@ def kind_of(tools: Section, name: str) -> str:
 
 def read_function(tools: Section, name: str, names: ToolNames) -> FunctionTool:
     tool = tools.section(name)
+    if not any(map(tool.has, ("type", "callable", "runtime"))):
+        raise tool.refusal("callable", "is missing; or give type: agent or type: mcp")
     names.claim(tools.name(name, name), tool.file, tool.path)
     if tool.choice("runtime", ("server", "client"), "server") == "server":
         target = tool.import_path("callable")

@@ -13,7 +13,7 @@ _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 def expand(files: dict[str, bytes], environ: Mapping[str, str]) -> dict[str, bytes]:
     """Fill variables into credentials, MCP settings and builtin settings.
 
-    Raises `Invalid`, naming the key, for a variable that is unset or empty.
+    Raises `Invalid`, naming the key, for a variable that is not set.
     """
     expanded = dict(files)
     for file in agent_files(files):
@@ -33,7 +33,7 @@ def _fill(text: str, environ: Mapping[str, str], file: str, path: KeyPath) -> st
         name = match[2] or match[1]
         if not _NAME.fullmatch(name):
             raise refusal(file, "has a ${...} that holds more than a variable's name", path)
-        if not environ.get(name):
+        if name not in environ:
             raise refusal(file, f"needs the environment variable {name}, which is not set", path)
         return environ[name]
 
