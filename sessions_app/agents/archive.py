@@ -13,8 +13,9 @@ from typing import IO, Any
 
 from omnigent.core.errors import Invalid
 from omnigent.core.text import clean
-from sessions_app.agents.document import Source, refusal
+from sessions_app.agents.document import refusal
 from sessions_app.agents.layout import CONFIG, YAML_SUFFIXES, named_file
+from sessions_app.agents.source import Source
 
 MAX_ENTRIES = 10_000
 MAX_UNPACKED_BYTES = 100 * 2**20

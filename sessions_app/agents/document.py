@@ -2,10 +2,9 @@
 
 import math
 import re
-from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
@@ -14,16 +13,21 @@ from ruamel.yaml.reader import ReaderError
 from omnigent.core.errors import Invalid
 from omnigent.core.text import clean
 
-MAX_FILE_BYTES = 2**20
-MAX_YAML_CHARACTERS = 2 * 2**20
-MAX_CHARACTERS = 8 * 2**20
-MAX_VALUES = 50_000
+if TYPE_CHECKING:
+    from sessions_app.agents.source import Source
+
 MAX_DEPTH = 64
 MAX_ALIASES = 1_000
 
 KeyPath = tuple[str | int, ...]
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_HINTS = {
+    "\t": "indent with spaces, not tabs",
+    "\xa0": "replace the no-break space by a plain one",
+    "```": "remove the Markdown fence",
+    "${": "put quotes around a value that has ${...}",
+}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _PLAIN_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|timestamp)")
@@ -72,73 +76,28 @@ def refusal(file: str, cause: str, path: KeyPath = ()) -> Invalid:
     return Invalid(f"{file}: {key} {cause}" if key else f"{file}: {cause}", file=file, key=key)
 
 
-class Source:
-    """The files of one agent, read within limits that hold for all of them together."""
-
-    def __init__(self, files: dict[str, bytes]) -> None:
-        self.files = files
-        self.warnings: list[str] = []
-        self._paths = sorted(files)
-        self._parsed: dict[str, Node] = {}
-        self._values = self._characters = self._yaml_characters = 0
-
-    def under(self, folder: str, pattern: str = ".+") -> list[str]:
-        """The paths in `folder` (which ends in a slash, or is "") whose rest fits `pattern`."""
-        start, end = (bisect_left(self._paths, edge) for edge in (folder, folder + "\U0010ffff"))
-        fits = re.compile(pattern, re.DOTALL).fullmatch
-        return [path for path in self._paths[start:end] if fits(path, len(folder))]
-
-    def text(self, file: str) -> str:
-        if len(self.files[file]) > MAX_FILE_BYTES:
-            raise refusal(file, f"is larger than {MAX_FILE_BYTES >> 20} MiB")
-        try:
-            text = self.files[file].decode("utf-8-sig")
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise refusal(file, f"line {line} is not UTF-8 text; save the file as UTF-8") from None
-        self.spend(file, characters=len(text))
-        return text
-
-    def prose(self, file: str) -> str:
-        return clean(re.sub(r"\r\n?", "\n", self.text(file)))
-
-    def yaml(self, file: str, text: str | None = None) -> Node:
-        """Parse the file, or `text` that was taken from it."""
-        if file not in self._parsed:
-            self._parsed[file] = self._parse(file, self.text(file) if text is None else text)
-        return self._parsed[file]
-
-    def _parse(self, file: str, text: str) -> Node:
-        self._yaml_characters += len(text)
-        if self._yaml_characters > MAX_YAML_CHARACTERS:
-            raise refusal(file, f"the agent has over {MAX_YAML_CHARACTERS >> 20} MiB of YAML")
-        try:
-            return _Parser(self, file, text).document()
-        except MarkedYAMLError as error:
-            # The exception's own text quotes the line, which may hold a key.
-            mark = error.problem_mark or error.context_mark
-            problem = (error.problem or error.context or "")[:100]
-            cause = f"line {mark.line + 1}, column {mark.column + 1} is not valid YAML: {problem}"
-        except ReaderError as error:
-            line = text.count("\n", 0, error.position) + 1
-            cause = f"line {line} holds the control character U+{error.character:04X}"
-        except (AssertionError, OverflowError, ValueError):
-            cause = "is not valid YAML: a directive or an escape is out of range"
-        raise refusal(file, cause)
-
-    def spend(self, file: str, *, values: int = 0, characters: int = 0) -> None:
-        self._values += values
-        self._characters += characters
-        if self._values > MAX_VALUES:
-            raise refusal(file, f"the agent has over {MAX_VALUES:,} YAML values, aliases expanded")
-        if self._characters > MAX_CHARACTERS:
-            raise refusal(file, f"the agent has over {MAX_CHARACTERS >> 20} MiB of text in all")
+def parse(source: "Source", file: str, text: str) -> Node:
+    try:
+        return _Parser(source, file, text).document()
+    except MarkedYAMLError as error:
+        # The exception's own text quotes the line, which may hold a key.
+        mark = error.problem_mark or error.context_mark
+        problem = (error.problem or error.context or "")[:100]
+        cause = f"line {mark.line + 1}, column {mark.column + 1} is not valid YAML: {problem}"
+        near = "\n".join(text.split("\n")[max(mark.line - 1, 0) : mark.line + 1])
+        cause += next((f"; {hint}" for sign, hint in _HINTS.items() if sign in near), "")
+    except ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        cause = f"line {line} holds the control character U+{error.character:04X}"
+    except (AssertionError, OverflowError, ValueError):
+        cause = "is not valid YAML: a directive or an escape is out of range"
+    raise refusal(file, cause)
 
 
 class _Parser:
     """Builds nodes from the event stream, so that a limit stops the parse where it is passed."""
 
-    def __init__(self, source: Source, file: str, text: str) -> None:
+    def __init__(self, source: "Source", file: str, text: str) -> None:
         self.source, self.file = source, file
         self.events = YAML(typ="safe", pure=True).parse(text)
         self.anchors: dict[str, Node] = {}
@@ -224,10 +183,12 @@ def _scalar(event: Any) -> Node:
     text = clean(event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
     value: Any = text
     if not event.style if event.ctag is None else not event.tag.endswith(("!", ":str")):
-        if text.lower() in _WORDS:
-            value = _WORDS[text.lower()]
-        elif _INTEGER.fullmatch(text):
-            value = int(text)
-        elif _FLOAT.fullmatch(text) and math.isfinite(float(text)):
-            value = float(text)
+        value = _WORDS.get(text.lower(), as_number(text))
     return Node(value, text, (event.start_mark.index, event.end_mark.index), event.anchor)
+
+
+def as_number(text: str) -> int | float | str:
+    """The number that `text` spells, or else the text."""
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    return float(text) if _FLOAT.fullmatch(text) and math.isfinite(float(text)) else text

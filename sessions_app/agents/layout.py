@@ -3,7 +3,8 @@
 import posixpath
 
 from omnigent.core.errors import Invalid
-from sessions_app.agents.document import Node, Source, refusal
+from sessions_app.agents.document import Node, refusal
+from sessions_app.agents.source import Source
 
 CONFIG = "config.yaml"
 YAML_SUFFIXES = (".yaml", ".yml")

@@ -6,13 +6,14 @@ from itertools import chain
 from typing import Any
 
 from sessions_app.agents.delegation import read_delegation, read_subtasks
-from sessions_app.agents.document import MAX_CHARACTERS, Source, refusal
+from sessions_app.agents.document import refusal
 from sessions_app.agents.executors import read_executor
 from sessions_app.agents.guardrails import read_guardrails
 from sessions_app.agents.layout import CONFIG, MCP_FILE, find_root, member_files, named_file
 from sessions_app.agents.os_env import read_os_env
 from sessions_app.agents.section import Section
 from sessions_app.agents.skills import read_skills
+from sessions_app.agents.source import MAX_CHARACTERS, Source
 from sessions_app.agents.spec import AgentSpec, Compaction, Limits
 from sessions_app.agents.tools import (
     ToolNames,
@@ -48,6 +49,8 @@ def load(files: dict[str, bytes]) -> Loaded:
     """
     source = Source(files)
     file, node = find_root(source)
+    if node.value is None:
+        raise refusal(file, "is empty")
     root = Section(source, file, node)
     if file == CONFIG:
         root.need("spec_version", Any)
@@ -112,8 +115,8 @@ class _Team:
         return AgentSpec(
             name=name,
             prompt=self.prompt(block),
-            executor=read_executor(block, parent and parent.executor, bundle=self.bundle),
-            os_env=read_os_env(block, parent and parent.os_env),
+            executor=read_executor(block, parent.executor if parent else None, bundle=self.bundle),
+            os_env=read_os_env(block, parent.os_env if parent else None),
             limits=Limits() if parent else block.section("limits").build(Limits),
             compaction=block.section("compaction").build(Compaction),
             **block.fields(AgentSpec, *_PLAIN_KEYS, sharing="agent_session_sharing"),

@@ -4,8 +4,9 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sessions_app.agents.document import KeyPath, Node, Source
+from sessions_app.agents.document import KeyPath, Node
 from sessions_app.agents.layout import find_root, member_files
+from sessions_app.agents.source import Source
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from typing import Annotated, Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from omnigent.core.errors import Invalid
-from sessions_app.agents.document import KeyPath, Node, Source, refusal, spell
+from sessions_app.agents.document import KeyPath, Node, as_number, refusal, spell
+from sessions_app.agents.source import Source
 from sessions_app.agents.spec import Part
 
 P = TypeVar("P", bound=Part)
@@ -26,6 +27,10 @@ _CAUSES = {
 }
 
 _adapter = cache(TypeAdapter)
+
+
+def _validate(kind: Any, data: Any) -> Any:
+    return _adapter(kind).validate_json(json.dumps(data), strict=True)
 
 
 @cache
@@ -66,14 +71,20 @@ class Section:
     def get(self, key: str, kind: Any = str, default: Any = None) -> Any:
         if not self.has(key):
             return default
-        for as_text in (False, True):  # Where text is wanted, `8080` and `true` are text.
-            data = self.node.get(key).data(as_text=as_text)
-            try:
-                return _adapter(kind).validate_json(json.dumps(data), strict=True)
-            except ValidationError as error:
-                problem = error.errors()[0]
-            if problem["type"] != "string_type":
-                break
+        node = self.node.get(key)
+        try:
+            return _validate(kind, node.data())
+        except ValidationError as error:
+            wanted = error.errors()[0]["type"]
+        # Where text is wanted, `8080` is text; where a number is wanted, `"3"` is a number.
+        if wanted in ("int_type", "float_type") and isinstance(node.value, str):
+            data = as_number(node.value)
+        else:
+            data = node.data(as_text=wanted == "string_type")
+        try:
+            return _validate(kind, data)
+        except ValidationError as error:
+            problem = error.errors()[0]
         cause = _CAUSES.get(problem["type"], problem["msg"].replace("Input should", "must"))
         raise self.refusal((key, *problem["loc"]), cause)
 

@@ -3,8 +3,9 @@
 import re
 from posixpath import basename, dirname
 
-from sessions_app.agents.document import Source, refusal
+from sessions_app.agents.document import refusal
 from sessions_app.agents.section import Section
+from sessions_app.agents.source import Source
 from sessions_app.agents.spec import Skill
 
 MAX_DESCRIPTION = 1024

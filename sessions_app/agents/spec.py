@@ -18,7 +18,7 @@ class Part(BaseModel):
 
 
 class Retry(Part):
-    max_retries: int = Field(7, ge=0, le=100)
+    max_retries: int = Field(default=7, ge=0, le=100)
     backoff_base_s: NonNegativeFloat = 2
     backoff_max_s: NonNegativeFloat = 60
     jitter: bool = True
@@ -45,14 +45,14 @@ class ScriptedStep(Part):
 
     say: str = ""
     calls: tuple[ScriptedCall, ...] = ()
-    delay: float = Field(0, ge=0, le=3600)
-    after_results: int = Field(0, ge=0)
+    delay: float = Field(default=0, ge=0, le=3600)
+    after_results: int = Field(default=0, ge=0)
 
 
 class Executor(Part):
     harness: str
     model: str | None = None  # None takes the parent's.
-    api_key: str | None = Field(None, repr=False)
+    api_key: str | None = Field(default=None, repr=False)
     base_url: str | None = None
     provider: str | None = None  # Credentials that the operator configures, by name.
     use_responses: bool = True
@@ -80,10 +80,10 @@ class FunctionTool(Part):
 class McpServer(Part):
     name: str
     url: str | None = None
-    headers: dict[str, str] = Field({}, repr=False)
+    headers: dict[str, str] = Field(default={}, repr=False)
     command: str | None = None
     args: tuple[str, ...] = ()
-    env: dict[str, str] = Field({}, repr=False)
+    env: dict[str, str] = Field(default={}, repr=False)
     tools: tuple[str, ...] | None = None
 
 
@@ -134,8 +134,8 @@ class Limits(Part):
 
 
 class Compaction(Part):
-    trigger_threshold: float = Field(0.8, gt=0, le=1)
-    recent_window: int = Field(5, ge=0)
+    trigger_threshold: float = Field(default=0.8, gt=0, le=1)
+    recent_window: int = Field(default=5, ge=0)
 
 
 class Subtasks(Part):
@@ -156,7 +156,7 @@ class Delegation(Part):
     timeout: Seconds | None = None
     max_sessions: PositiveInt | None = None
     output_schema: dict[str, Any] | None = None
-    max_repairs: int = Field(2, ge=0, le=10)
+    max_repairs: int = Field(default=2, ge=0, le=10)
     delivery: Literal["inline", "inbox"] | None = None  # None takes the parent's `delivery`.
 
     def tool_names(self, agent: str) -> dict[CallForm, str]:

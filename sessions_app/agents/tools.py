@@ -4,12 +4,14 @@ import ast
 import warnings
 from collections.abc import Callable
 
-from sessions_app.agents.document import KeyPath, Source, refusal, spell
+from sessions_app.agents.document import KeyPath, refusal, spell
 from sessions_app.agents.executors import address
 from sessions_app.agents.schemas import read_schema
 from sessions_app.agents.section import Section
+from sessions_app.agents.source import Source
 from sessions_app.agents.spec import FunctionTool, McpServer
 
+MAX_PYTHON_BYTES = 128 * 1024
 BUILTINS = (
     "upload_file",
     "list_files",
@@ -98,6 +100,10 @@ def read_builtins(tools: Section, names: ToolNames) -> list[str]:
 
 def python_tool_names(source: Source, file: str) -> list[str]:
     """The functions that a file marks with `@tool`, found without running it."""
+    size = len(source.files[file])
+    if size > MAX_PYTHON_BYTES:  # A syntax tree can take 500 times its source's memory.
+        raise refusal(file, f"is larger than {MAX_PYTHON_BYTES >> 10} KiB; split it")
+    source.spend(file, parsed=size)
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(source.prose(file))

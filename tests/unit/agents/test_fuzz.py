@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from omnigent.core.errors import Refusal
 from omnigent.core.text import clean
 from sessions_app.agents.archive import pack, unpack
-from sessions_app.agents.document import Source
 from sessions_app.agents.load import load
 from sessions_app.agents.masking import mask, unmask
 from sessions_app.agents.privileges import privileges
+from sessions_app.agents.source import Source
 from sessions_app.agents.spec import AgentSpec
 from sessions_app.agents.variables import expand
 from tests.unit.agents.test_archive import tar

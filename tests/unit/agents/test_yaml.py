@@ -19,6 +19,25 @@ def test_a_number_where_text_is_wanted_keeps_its_spelling():
     assert spec_of(written("labels: {a: 1.10, b: 007}")).labels == {"a": "1.10", "b": "007"}
 
 
+def test_a_number_may_be_quoted():
+    limits = spec_of(single(limits={"max_depth": "3", "max_cost_usd": "0.5"})).limits
+    assert (limits.max_depth, limits.max_cost_usd) == (3, 0.5)
+
+
+def test_an_empty_file_is_called_so():
+    assert refused({"lead.yaml": b"\n# Nothing yet.\n"}).message == "lead.yaml: is empty"
+
+
+def test_python_is_limited_by_file_and_in_all():
+    def bundle(count, size):
+        return {"config.yaml": config()} | {
+            f"tools/python/{n}.py": b"#" * size for n in range(count)
+        }
+
+    assert "larger than 128 KiB" in refused(bundle(1, 200_000)).message
+    assert "2 MiB of YAML and Python" in refused(bundle(30, 100_000)).message
+
+
 def test_an_emoji_escaped_as_json_does_it_survives():
     assert spec_of(single(prompt="שלום 🙂")).prompt == "שלום 🙂"
 
@@ -49,6 +68,9 @@ REFUSALS = {
     "line 4 has an alias with no anchor": "a: &sk-secret [*sk-secret]",
     "line 4, column 19 is not valid YAML": "api_key: sk-secret: x",
     "line 4 holds the control character U+0000": "a: \0",
+    "indent with spaces, not tabs": "limits:\n\tmax_depth: 1",
+    "replace the no-break space": "description:\xa0x\ntimers: true",
+    "put quotes around": "auth: {api_key: ${KEY}}",
     "is larger than 1 MiB": "#" * 2**20,
     "nested more than 64 levels": "a: " + "[" * 100_000,
     "past the limit of 1,000 aliases": "a: &a x\nb: [" + "*a, " * 1001 + "]",
