@@ -1,0 +1,49 @@
+"""Bytes in the configured storage, under keys that owe nothing to a user's text."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+from django.core.files import File as Content
+from django.core.files.storage import default_storage
+
+from files.models import File
+from omnigent.core.ids import new_id
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def saved(content: IO[Any]) -> Iterator[str]:
+    """Store the bytes and give their key. They are removed again if the block raises."""
+    name = new_id()
+    key = f"{name[-2:]}/{name}"
+    try:
+        default_storage.save(key, Content(content))
+        yield key
+    except BaseException:
+        remove([key])
+        raise
+
+
+def open_blob(key: str) -> IO[bytes]:
+    return default_storage.open(key)
+
+
+def read(key: str) -> bytes:
+    with open_blob(key) as content:
+        return content.read()
+
+
+def remove(keys: Iterable[str]) -> None:
+    for key in keys:
+        try:
+            default_storage.delete(key)
+        except Exception as error:  # No row refers to it, so nobody is misled.
+            log.warning("Cannot remove the stored file %s: %s", key, error)
+
+
+def release(keys: Iterable[str]) -> None:
+    """Remove the bytes that no file refers to any more."""
+    remove(key for key in set(keys) if not File.objects.filter(blob=key).exists())

@@ -1,0 +1,30 @@
+"""A session's file: its metadata, and the key of its bytes."""
+
+from django.db import models
+from django.utils import timezone
+
+from omnigent.core.ids import new_id
+
+
+class File(models.Model):
+    id = models.CharField(primary_key=True, max_length=32, default=new_id, editable=False)
+    session = models.ForeignKey("sessions_app.Session", models.CASCADE, related_name="files")
+    name = models.TextField()
+    content_type = models.CharField(max_length=255)
+    size = models.BigIntegerField()
+    # Bytes never change, so copies share them, and copying needs no network call.
+    blob = models.CharField(max_length=64, db_index=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def copy_for(self, session_id: str) -> "File":
+        """An unsaved copy, with an id of its own."""
+        return File(
+            session_id=session_id,
+            name=self.name,
+            content_type=self.content_type,
+            size=self.size,
+            blob=self.blob,
+        )

@@ -1,0 +1,16 @@
+#!/usr/bin/env python3
+"""The command line, from a checkout."""
+
+import os
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    # `python manage.py ...` works straight after `make install`, with no activation.
+    venv = Path(__file__).resolve().parent / ".venv"
+    if sys.prefix == sys.base_prefix and venv.exists():
+        os.execv(venv / "bin/python", [venv / "bin/python", *sys.argv])
+
+    from omnigent.cli import main
+
+    main()

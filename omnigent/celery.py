@@ -1,0 +1,25 @@
+"""The Celery app. A message only hints that a `Turn` row is due, so none needs to be kept."""
+
+from celery import Celery
+from django.conf import settings
+
+# No Django fix-up: it would reconnect to the database around every task.
+app = Celery("omnigent", fixups=[], include=["runners.tasks"])
+app.conf.update(
+    broker_url=settings.REDIS_URL or "memory://",
+    broker_transport=None if settings.REDIS_URL else "omnigent.core.broker:Transport",
+    broker_transport_options={"ack_emulation": False, "socket_connect_timeout": 1},
+    broker_connection_max_retries=None,
+    broker_connection_retry_on_startup=True,
+    task_default_queue="turns",
+    task_ignore_result=True,
+    task_publish_retry=False,
+    # A runner's queue is its own, so it takes all of it: at a prefetch limit, the threads
+    # pool notices a free thread only at the consumer's next time-out.
+    worker_prefetch_multiplier=0,
+    worker_enable_prefetch_count_reduction=False,
+    worker_enable_remote_control=False,
+    worker_disable_rate_limits=True,
+    worker_hijack_root_logger=False,
+)
+app.set_default()  # Threads other than this one find the app this way.

@@ -1,0 +1,97 @@
+"""Running the server in this process."""
+
+import gc
+import os
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import uvicorn
+from django.conf import settings
+from django.db import close_old_connections
+
+from omnigent import datadir, startup
+from omnigent.asgi import application, streams
+from omnigent.core.errors import Conflict, Invalid
+from runners import worker
+
+EXIT_SECONDS = 3
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        streams.close_all()
+        await super().shutdown(sockets)
+
+
+@contextmanager
+def hosted(host: str, port: int, *, runner: bool = True) -> Iterator[str]:
+    """Serve on other threads for the block, and give the server's URL.
+
+    Raises `Conflict` if another server has the data folder.
+    """
+    with ExitStack() as stack:
+        if not settings.REDIS_URL:
+            lock = datadir.try_lock(settings.DATA_DIR / "serve.lock")
+            if lock is None:
+                raise Conflict(
+                    f"A server is already using {settings.DATA_DIR}. Try another --data-dir."
+                )
+            stack.enter_context(lock)
+        listener = stack.enter_context(_listen(host, port))
+        startup.prepare()
+        if runner:
+            stack.enter_context(worker.running())
+        url = _url(host, listener.getsockname()[1])
+        datadir.write_private(settings.DATA_DIR / "url", url)
+        close_old_connections()
+
+        config = uvicorn.Config(
+            application,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=30,
+            timeout_graceful_shutdown=5,
+        )
+        server = _Server(config)
+        thread = threading.Thread(target=server.run, args=[[listener]], name="http", daemon=True)
+        thread.start()
+        gc.freeze()  # What has been loaded stays, so the collector need not walk it again.
+        try:
+            yield url
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=4096)
+    except (OSError, OverflowError) as error:
+        raise Invalid(f"Cannot listen on {host}:{port}: {error}. Try another --port.") from None
+
+
+def _url(host: str, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def stop_signal() -> threading.Event:
+    """An event that Ctrl-C and SIGTERM set."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    return stop
+
+
+def exit_soon(status: int) -> None:
+    """Python waits for all pool threads at exit, and one may be stuck in a user's tool."""
+    timer = threading.Timer(EXIT_SECONDS, os._exit, [status])
+    timer.daemon = True
+    timer.start()

@@ -1,0 +1,140 @@
+"""Settings, all from the environment; docs/configuration.md lists them."""
+
+from pathlib import Path
+
+import environ
+import platformdirs
+
+from omnigent import datadir
+
+env = environ.Env()
+PACKAGE_DIR = Path(__file__).resolve().parent
+
+DATA_DIR = Path(env.str("OMNIGENT_DATA_DIR", "") or platformdirs.user_data_dir("omnigent-django"))
+DATA_DIR = DATA_DIR.expanduser().resolve()
+DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
+SECRET_KEY = env.str("OMNIGENT_SECRET_KEY", "") or datadir.secret_key(DATA_DIR)
+
+PORT = env.int("OMNIGENT_PORT", 8000)
+AUTH_REQUIRED = True  # `serve --no-auth` turns it off.
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.list("OMNIGENT_ALLOWED_HOSTS", default=[])]
+CSRF_TRUSTED_ORIGINS = env.list("OMNIGENT_TRUSTED_ORIGINS", default=[])
+
+REDIS_URL = env.str("REDIS_URL", "")
+LEASE_SECONDS = env.float("OMNIGENT_LEASE_SECONDS", 10)
+DRAIN_SECONDS = env.float("OMNIGENT_DRAIN_SECONDS", 25 if REDIS_URL else 2)
+RUNNER_THREADS = env.int("OMNIGENT_RUNNER_THREADS", 256)
+WEB_THREADS = env.int("OMNIGENT_WEB_THREADS", 32)
+HEARTBEAT_SECONDS = env.float("OMNIGENT_HEARTBEAT_SECONDS", 15)
+MAX_DEPTH = env.int("OMNIGENT_MAX_DEPTH", 8)
+MAX_SESSIONS = env.int("OMNIGENT_MAX_SESSIONS", 2000)
+DEPENDENCIES = env.dict("OMNIGENT_DEPENDENCIES", default={})
+
+if env.str("DATABASE_URL", ""):
+    _database = env.db("DATABASE_URL")
+else:
+    _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "omnigent.sqlite3"}
+if _database["ENGINE"].endswith("sqlite3"):
+    _database["CONN_MAX_AGE"] = None
+    _database["OPTIONS"] = {
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 30,
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+    }
+else:
+    _pool = {"min_size": 1, "max_size": env.int("OMNIGENT_DATABASE_POOL", 10)}
+    _database["OPTIONS"] = {**_database.get("OPTIONS", {}), "pool": _pool}
+    _database["CONN_HEALTH_CHECKS"] = True
+DATABASES = {"default": _database}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+if _bucket := env.str("OMNIGENT_S3_BUCKET", ""):
+    _files = {
+        "BACKEND": "storages.backends.s3.S3Storage",
+        "OPTIONS": {
+            "bucket_name": _bucket,
+            "endpoint_url": env.str("OMNIGENT_S3_ENDPOINT", "") or None,
+            "signature_version": "s3v4",
+            "max_memory_size": 1 << 20,
+        },
+    }
+else:
+    _files = {
+        "BACKEND": "django.core.files.storage.FileSystemStorage",
+        "OPTIONS": {"location": DATA_DIR / "files"},
+    }
+STORAGES = {
+    "default": _files,
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+}
+
+INSTALLED_APPS = [
+    "omnigent",
+    "sessions_app",
+    "files",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "sessions_app.guard.guard",
+    "servestatic.middleware.ServeStaticMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "omnigent.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        # A wheel holds the templates inside the package; a checkout, beside it.
+        "DIRS": [PACKAGE_DIR / "templates", PACKAGE_DIR.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+SERVESTATIC_USE_FINDERS = True
+SERVESTATIC_USE_MANIFEST = False
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "sessions_app.api.authentication.BearerAuthentication",
+        "sessions_app.api.authentication.OpenAuthentication",
+        "rest_framework.authentication.SessionAuthentication",
+    ],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_PARSER_CLASSES": [
+        "sessions_app.api.parsing.CleanJsonParser",
+        "rest_framework.parsers.MultiPartParser",
+    ],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "sessions_app.api.parsing.AlwaysJson",
+    "EXCEPTION_HANDLER": "sessions_app.api.errors.handle",
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": env.str("OMNIGENT_LOG_LEVEL", "WARNING").upper()},
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        "django.request": {"level": "ERROR"},
+    },
+}

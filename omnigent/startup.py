@@ -1,0 +1,44 @@
+"""Making the data folder and the database ready, the first time and after an upgrade."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.conf import settings
+from django.core.management import call_command
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+
+from omnigent import datadir
+from sessions_app import accounts, catalog
+from sessions_app.agents import archive
+
+SETUP_LOCK = 0x6F6D6E69  # Any number that PostgreSQL's other users are unlikely to pick.
+
+
+def prepare() -> None:
+    """Migrate, and see to the admin, its token and the demo. It may be run again at any time."""
+    with _alone():
+        migrations = MigrationExecutor(connection)
+        if migrations.migration_plan(migrations.loader.graph.leaf_nodes()):
+            call_command("migrate", verbosity=0)
+        if not (settings.DATA_DIR / "token").exists():
+            token = accounts.issue_token(accounts.admin(), "data folder")
+            datadir.write_private(settings.DATA_DIR / "token", token)
+        if not catalog.is_installed("demo"):
+            catalog.install(archive.read_path(settings.PACKAGE_DIR / "demo.yaml"))
+
+
+@contextmanager
+def _alone() -> Iterator[None]:
+    """Processes that start together take turns, on one machine and across several."""
+    with (settings.DATA_DIR / "setup.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if connection.vendor != "postgresql":
+            yield
+            return
+        connection.cursor().execute("SELECT pg_advisory_lock(%s)", [SETUP_LOCK])
+        try:
+            yield
+        finally:
+            connection.cursor().execute("SELECT pg_advisory_unlock(%s)", [SETUP_LOCK])

@@ -1,0 +1,71 @@
+"""Streaming an answer while the model writes it. Deltas are published, never stored."""
+
+from typing import Any
+
+from omnigent.core.bus import bus, tree_topic
+from omnigent.core.text import clean
+from runners.harnesses.base import ModelError
+from runners.work import Work
+from sessions_app.wire import Frame
+
+
+class Deltas:
+    """A `Listener`. Clients join the deltas, so a retry sends only what they do not have yet."""
+
+    def __init__(self, work: Work) -> None:
+        self._work = work
+        self._sent: list[str] = []
+        self._repeated = ""  # What a failed attempt sent and this one has yet to say again.
+        self._said = 0
+        self._reasoning = False
+
+    def text(self, delta: str) -> None:
+        delta = clean(delta)
+        if self._repeated:
+            delta = self._unsent(delta)
+        if delta:
+            self._sent.append(delta)
+            self._publish("response.output_text.delta", delta=delta)
+
+    def _unsent(self, delta: str) -> str:
+        expected = self._repeated[self._said : self._said + len(delta)]
+        if not delta.startswith(expected):
+            return self._reset(self._repeated[: self._said] + delta)
+        self._said += len(expected)
+        if self._said == len(self._repeated):
+            self._repeated = ""
+        return delta[len(expected) :]
+
+    def _reset(self, text: str) -> str:
+        self._publish("response.output_text.reset")
+        self._sent, self._repeated = [], ""
+        return text
+
+    def reasoning(self, delta: str) -> None:
+        if not self._reasoning:
+            self._reasoning = True
+            self._publish("response.reasoning.started")
+        self._publish("response.reasoning_text.delta", delta=clean(delta))
+
+    def retrying(self, attempt: int, attempts: int, delay: float, error: ModelError) -> None:
+        self._repeated, self._said = "".join(self._sent), 0
+        self._publish(
+            "response.retry",
+            source="llm",
+            attempt=attempt,
+            max_attempts=attempts,
+            delay_seconds=delay,
+            error={"code": error.code, "message": error.message},
+        )
+
+    def finish(self, text: str) -> None:
+        """Stream the whole text if the provider did not."""
+        if self._repeated and self._repeated != text:
+            self._reset("")
+        if not self._sent:
+            self.text(text)
+
+    def _publish(self, type_: str, **fields: Any) -> None:
+        session, turn = self._work.session, self._work.turn
+        body = {"type": type_, "conversation_id": session.id, "response_id": turn.id, **fields}
+        bus().publish(tree_topic(session.root_id), [Frame(None, session.id, body)])

@@ -1,0 +1,127 @@
+"""A runner's standing duties: showing that it lives, renewing its leases, and finding due work."""
+
+import logging
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from django.conf import settings
+from django.db import close_old_connections
+from django.utils import timezone
+
+from omnigent.core.abort import Abort
+from omnigent.core.bus import ABORTS, bus
+from omnigent.core.db import write_tx
+from runners.harnesses import registry
+from sessions_app.lifecycle import recovery, scheduling, verdicts
+from sessions_app.models import Runner, Turn
+
+log = logging.getLogger(__name__)
+
+SWEEP_SECONDS = 0.5
+# Every runner runs all of these, so each must act once however many look.
+SWEEPS: tuple[Callable[[], None], ...] = (
+    recovery.revive,
+    verdicts.expire,
+)
+
+
+class Keeper:
+    def __init__(self, runner_id: str) -> None:
+        self.runner_id = runner_id
+        self.draining = threading.Event()
+        self._stopped = threading.Event()
+        self._changed = threading.Condition()
+        self._held: dict[tuple[str, int], Abort] = {}  # By turn and fence.
+
+    @contextmanager
+    def on_duty(self) -> Iterator[None]:
+        self._renew()
+        # Apart, so that a long sweep cannot cost this runner its leases.
+        self._every(settings.LEASE_SECONDS / 4, self._renew)
+        self._every(SWEEP_SECONDS, self._sweep)
+        try:
+            with bus().subscribe(ABORTS, self._abort):
+                yield
+        finally:
+            self._stopped.set()
+
+    @contextmanager
+    def holding(self, turn: Turn) -> Iterator[Abort]:
+        """Keep a lease alive for the block. The `Abort` fires if the turn is taken away."""
+        key, abort = (turn.id, turn.fence), Abort()
+        with self._changed:
+            self._held[key] = abort
+        try:
+            yield abort
+        finally:
+            with self._changed:
+                del self._held[key]
+                self._changed.notify_all()
+
+    def drain(self, seconds: float) -> None:
+        """Take no more turns, let the steps in hand finish, and hand everything back."""
+        self.draining.set()
+        self._renew()
+        recovery.hurry(self.runner_id)
+        with self._changed:
+            self._changed.wait_for(lambda: not self._held, seconds)
+        recovery.hand_back_all(self.runner_id)
+        self._abort([turn_id for turn_id, _ in self._held.copy()])
+        with self._changed:
+            self._changed.wait_for(lambda: not self._held, 1)
+
+    def _every(self, seconds: float, duty: Callable[[], None]) -> None:
+        def repeat() -> None:
+            while not self._stopped.wait(seconds):
+                _attempt(duty)
+
+        threading.Thread(target=repeat, name="keeper", daemon=True).start()
+
+    def _sweep(self) -> None:
+        for sweep in SWEEPS:
+            if not self.draining.is_set():
+                _attempt(sweep)
+
+    def _renew(self) -> None:
+        held = self._held.copy()
+        ours = Turn.objects.filter(
+            id__in=[turn_id for turn_id, _ in held],
+            state=Turn.State.RUNNING,
+            runner_id=self.runner_id,
+        )
+        with write_tx():
+            until = scheduling.lease_end()
+            runner = Runner(
+                id=self.runner_id,
+                hostname=socket.gethostname(),
+                harnesses=registry.available(),
+                load=len(held),
+                online_until=timezone.now() if self.draining.is_set() else until,
+            )
+            Runner.objects.bulk_create(
+                [runner],
+                update_conflicts=True,
+                unique_fields=["id"],
+                update_fields=["harnesses", "load", "online_until"],
+            )
+            # Waiting for a row that a tree's transaction holds could deadlock with it.
+            free = list(ours.select_for_update(skip_locked=True).values_list("id", flat=True))
+            ours.filter(id__in=free).update(due_at=until)
+        for lost in held.keys() - set(ours.values_list("id", "fence")):
+            held[lost].trigger()
+
+    def _abort(self, turn_ids: list[str] | None) -> None:
+        for (turn_id, _), abort in self._held.copy().items():
+            if turn_id in (turn_ids or ()):
+                abort.trigger()
+
+
+def _attempt(duty: Callable[[], None]) -> None:
+    try:
+        duty()
+    except Exception:
+        log.exception("The keeper's %s failed, and will be tried again", duty.__name__)
+    finally:
+        close_old_connections()

@@ -1,0 +1,49 @@
+"""What a Python tool gets by annotating a parameter as `Context`. The model does not see it."""
+
+import copy
+import pkgutil
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from django.conf import settings
+
+from omnigent.core.text import Json, clean
+from runners.tools.base import Use
+
+
+class Asked(BaseException):
+    """Leaves the tool until a person has answered. Not an `Exception`, so it is not swallowed."""
+
+
+class Dependencies(Mapping[str, Any]):
+    """The objects that the operator names in OMNIGENT_DEPENDENCIES."""
+
+    def __getitem__(self, name: str) -> Any:
+        return pkgutil.resolve_name(settings.DEPENDENCIES[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(settings.DEPENDENCIES)
+
+    def __len__(self) -> int:
+        return len(settings.DEPENDENCIES)
+
+
+class Context:
+    def __init__(self, use: Use, answers: list[Any]) -> None:
+        self._answers = iter(answers)
+        self.session_id = use.session.id
+        self.agent_name = use.session.agent_name
+        self.dependencies = Dependencies()
+        self.variables: Json = copy.deepcopy(use.session.variables)
+        """The session's variables. Changes must be JSON, and are stored with the tool's output."""
+
+    def ask(self, question: str) -> Any:
+        """Ask a person, and give their answer.
+
+        The tool stops here, and runs again from its start once there is an answer. So ask before
+        any side effect, and ask the same questions in the same order each time.
+        """
+        for content in self._answers:
+            only_field = isinstance(content, dict) and len(content) == 1
+            return next(iter(content.values())) if only_field else content
+        raise Asked(clean(str(question)))

@@ -1,0 +1,109 @@
+"""Tools that an agent file gives as the import path of a Python function."""
+
+import asyncio
+import inspect
+import json
+import pkgutil
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from omnigent.core.db import release_connection
+from omnigent.core.errors import Invalid, Refusal
+from omnigent.core.text import Json, clean
+from runners.tools.base import WAIT, Effect, Tool, Use
+from runners.tools.context import Asked, Context
+from runners.tools.signatures import Signature
+from runners.work import Work
+from sessions_app.agents.spec import FunctionTool
+from sessions_app.lifecycle import elicitations
+from sessions_app.lifecycle.tree import Tree
+from sessions_app.models import Elicitation
+
+ANSWER_SCHEMA = {
+    "type": "object",
+    "properties": {"answer": {"type": "string"}},
+    "required": ["answer"],
+}
+
+
+class Function:
+    def __init__(self, path: str) -> None:
+        self.target: Callable[..., Any] = pkgutil.resolve_name(path)
+        parameters = inspect.signature(self.target, eval_str=True).parameters.values()
+        self.contexts = [p.name for p in parameters if p.annotation is Context]
+        self.positional = [p.name for p in parameters if p.kind is p.POSITIONAL_ONLY]
+        self.signature = Signature(self.target, hidden=self.contexts)
+
+    def __call__(self, arguments: Json, context: Context) -> Any:
+        arguments = arguments | dict.fromkeys(self.contexts, context)
+        leading = [arguments.pop(name) for name in self.positional if name in arguments]
+        result = self.target(*leading, **arguments)
+        return asyncio.run(result) if inspect.iscoroutine(result) else result
+
+
+_function = lru_cache(maxsize=1024)(Function)
+
+
+def offer(work: Work) -> Iterator[Tool]:
+    for declared in work.spec.functions:
+        if declared.callable:
+            yield _tool(declared, declared.callable)
+
+
+def _tool(declared: FunctionTool, path: str) -> Tool:
+    try:
+        function = _function(path)
+        parameters = declared.parameters or function.signature.schema()
+    except Exception as error:
+        problem = f"The tool {declared.name} cannot be loaded from {path} on this runner: {error}"
+        raise Refusal(problem, code="tool_not_loadable") from error
+
+    def run(use: Use, arguments: Json) -> Any:
+        return _run(
+            use, function, arguments if declared.parameters else function.signature.check(arguments)
+        )
+
+    description = declared.description or inspect.getdoc(function.target) or ""
+    return Tool(declared.name, description, lambda: parameters, Effect.OUTSIDE, run)
+
+
+def _run(use: Use, function: Function, arguments: Json) -> Any:
+    questions = use.call.elicitations.filter(kind=Elicitation.Kind.QUESTION).order_by("id")
+    answers = list(questions.values_list("content", flat=True)) if function.contexts else []
+    release_connection()
+    before, context = use.session.variables, Context(use, answers)
+    try:
+        result = to_jsonable_python(function(arguments, context), fallback=str)
+        after = clean(json.loads(json.dumps(context.variables, allow_nan=False)))
+    except Asked as question:
+        use.changes.append(partial(_ask, use, str(question)))
+        return WAIT
+    except (Exception, SystemExit) as error:
+        raise Invalid(f"{type(error).__name__}: {error}") from error
+    if after != before:
+        use.changes.append(partial(_merge_variables, use, before, after))
+    return result
+
+
+def _ask(use: Use, question: str, tree: Tree) -> None:
+    elicitations.ask(
+        tree,
+        tree.session(use.session.id),
+        Elicitation.Kind.QUESTION,
+        question,
+        timeout=use.work.spec.ask_timeout,
+        turn=use.work.turn,
+        call=use.call,
+        params={"requestedSchema": ANSWER_SCHEMA},
+    )
+
+
+def _merge_variables(use: Use, before: Json, after: Json, tree: Tree) -> None:
+    """Store only the keys that this call changed, since others may have run beside it."""
+    session = tree.session(use.session.id)
+    kept = {k: v for k, v in session.variables.items() if k in after or k not in before}
+    changed = {k: v for k, v in after.items() if k not in before or before[k] != v}
+    tree.change(session, variables=kept | changed)

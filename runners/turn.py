@@ -1,0 +1,94 @@
+"""The story of a turn: ask the model, run its calls, and again until it has answered.
+
+Each step is committed before the next begins, so a turn can be taken up anywhere by any runner.
+"""
+
+import logging
+from collections.abc import Callable
+
+from django.db import InterfaceError, OperationalError
+from django.utils import timezone
+
+from omnigent.core.db import release_connection
+from omnigent.core.errors import Refusal
+from runners import calling, history, prompt
+from runners.deltas import Deltas
+from runners.harnesses import retry
+from runners.harnesses.base import ModelError, Request
+from runners.tools.base import Toolbox
+from runners.tools.registry import toolbox_for
+from runners.work import Work
+from sessions_app import prices
+from sessions_app.lifecycle import answers, endings, leases, recovery
+from sessions_app.models import Call
+
+log = logging.getLogger(__name__)
+
+
+def run(work: Work, open_calls: list[Call], draining: Callable[[], bool]) -> None:
+    """Carry a claimed turn on until it ends or parks. Raises `Aborted` if it is taken away."""
+    try:
+        _carry_on(work, open_calls, draining)
+    except ModelError as error:
+        _fail(work, "llm", error.code, error.message)
+    except Refusal as error:
+        _fail(work, "execution", error.code, error.message)
+    except (OperationalError, InterfaceError):
+        raise  # The database is away. The lease lapses, and the turn is taken up again.
+    except Exception as error:
+        log.exception("Turn %s failed", work.turn.id)
+        message = f"The turn failed with {type(error).__name__}; the server's log has the details."
+        _fail(work, "execution", "internal_error", message)
+
+
+def _carry_on(work: Work, open_calls: list[Call] | None, draining: Callable[[], bool]) -> None:
+    tools = toolbox_for(work)
+    while open_calls is not None:
+        if draining():
+            with work.lease.tx() as tree:
+                recovery.hand_back(tree, work.turn)
+            return
+        if open_calls:
+            all_done = calling.run(work, tools, open_calls)
+            open_calls = [] if all_done else leases.park_unless_ready(work.lease)
+        elif work.turn.background:
+            with work.lease.tx() as tree:
+                endings.complete_background(tree, work.turn)
+            return
+        else:
+            open_calls = _ask_model(work, tools)
+
+
+def _ask_model(work: Work, tools: Toolbox) -> list[Call] | None:
+    """Get and store one answer. Gives its calls, or None if the turn is over."""
+    executor = work.executor
+    if work.turn.answers >= executor.max_iterations:
+        message = f"The turn reached its limit of {executor.max_iterations} model calls."
+        raise Refusal(message, code="max_iterations")
+    request = Request(
+        executor=executor,
+        instructions=prompt.instructions(work),
+        history=history.load(work.session, work.turn.round),
+        tools=[tool.schema for tool in tools.values()],
+        web_search="web_search" in work.spec.builtins,
+        trusted=work.definition.trusted,
+        cache_key=work.session.id,
+    )
+    release_connection()
+
+    deltas, started_at = Deltas(work), timezone.now()
+    answer = retry.answer(request, deltas, work.abort)
+    drafts, text = history.drafts(answer, work.session.agent_name)
+    deltas.finish(text)
+    window = prices.context_window(executor, answer.spend.model)
+
+    with work.lease.tx() as tree:
+        opened = answers.record(tree, work.turn, drafts, answer.spend, started_at, window)
+        if not opened:
+            endings.complete(tree, work.turn, text)
+    return opened or None
+
+
+def _fail(work: Work, source: str, code: str, message: str) -> None:
+    with work.lease.tx() as tree:
+        endings.fail(tree, work.turn, source, code, message)

@@ -1,0 +1,74 @@
+"""Users, and the secrets that stand for them."""
+
+import hashlib
+import secrets
+from datetime import timedelta
+
+from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
+from django.utils import timezone
+
+from omnigent.core.db import write_tx
+from omnigent.core.errors import Invalid
+from sessions_app.models import Token
+
+ADMIN = "local"
+EVERYONE = "__public__"
+LINK_LIFETIME = timedelta(hours=24)
+
+
+def admin() -> User:
+    """The admin that the first start makes."""
+    return _named(ADMIN, is_staff=True, is_superuser=True)
+
+
+def user_named(name: str) -> User:
+    """The user of that name, who is made, as no admin, if there is none."""
+    if name == EVERYONE:
+        raise Invalid(f"{EVERYONE} is not a user's name.")
+    return admin() if name == ADMIN else _named(name)
+
+
+def _named(name: str, **flags: bool) -> User:
+    if user := User.objects.filter(username=name).first():
+        return user
+    user = User(username=name, **flags)
+    user.set_unusable_password()
+    try:
+        user.clean_fields()
+    except ValidationError as error:
+        raise Invalid(f"{name[:200]!r} is not a valid user name. {error.messages[0]}") from None
+    with write_tx():
+        User.objects.bulk_create([user], ignore_conflicts=True)
+    return User.objects.get(username=name)
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def issue_token(user: User, name: str = "", kind: str = Token.Kind.API) -> str:
+    """A new secret, which cannot be shown again."""
+    secret = f"omni_{secrets.token_urlsafe(32)}"
+    with write_tx():
+        Token.objects.create(user=user, name=name, kind=kind, digest=_digest(secret))
+    return secret
+
+
+def user_with_token(secret: str) -> User | None:
+    holders = User.objects.filter(tokens__digest=_digest(secret), tokens__kind=Token.Kind.API)
+    return holders.filter(is_active=True).first()
+
+
+def login_link(base_url: str, user: User) -> str:
+    return f"{base_url}/login/{issue_token(user, 'login link', Token.Kind.LOGIN)}"
+
+
+def redeem_link(secret: str) -> User | None:
+    """The user whom a link logs in, the first time that it is used."""
+    fresh = Token.objects.filter(
+        kind=Token.Kind.LOGIN, created_at__gt=timezone.now() - LINK_LIFETIME, user__is_active=True
+    )
+    with write_tx():
+        token = fresh.filter(digest=_digest(secret)).first()
+        return token.user if token and token.delete()[0] else None

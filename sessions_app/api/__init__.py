@@ -1,0 +1,1 @@
+"""The REST API. A view parses, authorises, calls `lifecycle` and renders."""

@@ -1,0 +1,68 @@
+"""Every failure of the API, in the shapes that Omnigent's clients read."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.core.exceptions import SuspiciousOperation
+from django.http import HttpRequest, JsonResponse
+from rest_framework import exceptions
+
+from omnigent.core.errors import Invalid, NotFound, Refusal
+from omnigent.core.text import Json
+
+CODES = {400: "invalid_input", 401: "unauthorized", 403: "forbidden", 404: "not_found"}
+
+
+def answer(refusal: Refusal) -> JsonResponse:
+    body: Json = {"error": {"code": refusal.code, "message": refusal.message, **refusal.details}}
+    if refusal.status in (403, 413, 415):
+        body["detail"] = refusal.message
+    return JsonResponse(body, status=refusal.status)
+
+
+def handle(error: Exception, context: Json) -> JsonResponse | None:
+    if isinstance(error, Refusal):
+        return answer(error)
+    if isinstance(error, SuspiciousOperation):
+        return answer(Invalid(str(error)))
+    if isinstance(error, exceptions.ValidationError):
+        return JsonResponse({"detail": list(_problems(error.detail, []))}, status=422)
+    if isinstance(error, exceptions.APIException):
+        refusal = Refusal(str(error.detail), code=CODES.get(error.status_code, error.default_code))
+        refusal.status = error.status_code
+        if isinstance(error, exceptions.NotAuthenticated):
+            refusal.message = (
+                "Send a token as `Authorization: Bearer ...`; `manage.py token` makes one."
+            )
+        response = answer(refusal)
+        if error.status_code == 401:
+            response["WWW-Authenticate"] = "Bearer"
+        return response
+    return None
+
+
+def _problems(detail: Any, place: list[str | int]) -> Iterator[Json]:
+    if isinstance(detail, dict):
+        for key, inner in detail.items():
+            yield from _problems(inner, place if key == "non_field_errors" else [*place, key])
+    elif isinstance(detail, list):
+        for index, inner in enumerate(detail):
+            yield from _problems(inner, place if isinstance(inner, str) else [*place, index])
+    else:
+        kind = "missing" if detail.code == "required" else detail.code
+        yield {"type": kind, "loc": place, "msg": str(detail)}
+
+
+def not_found(request: HttpRequest, exception: Exception) -> JsonResponse:
+    return answer(NotFound(f"There is no route {request.path}."))
+
+
+def server_error(request: HttpRequest) -> JsonResponse:
+    error = {"code": "internal_error", "message": "The server failed; its log has the details."}
+    return JsonResponse({"error": error}, status=500)
+
+
+def describe(error: exceptions.ValidationError) -> str:
+    """A 422's problems as a sentence, for input that is refused with a 400."""
+    problems = _problems(error.detail, [])
+    return " ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in problems)

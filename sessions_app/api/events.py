@@ -1,0 +1,139 @@
+"""The route through which a client sends events to a session."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from rest_framework import serializers
+from rest_framework.exceptions import ValidationError
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from omnigent.core.errors import Invalid
+from omnigent.core.text import Json
+from sessions_app import content
+from sessions_app.access import Level
+from sessions_app.api.base import View
+from sessions_app.api.elicitations import Verdict
+from sessions_app.api.errors import describe
+from sessions_app.api.parsing import Shape, Text, optional_text
+from sessions_app.lifecycle import endings, messages, transcript, verdicts
+from sessions_app.lifecycle.tree import Tree, locked
+from sessions_app.models import Session
+
+MAX_EVENTS = 100
+
+
+class Event(Shape):
+    type = Text()
+    data = serializers.DictField(default=dict)  # type: ignore[assignment]
+    tools = serializers.ListField(child=serializers.DictField(), required=False, allow_null=True)
+    model_override = optional_text()
+
+
+class Approval(Verdict):
+    elicitation_id = Text()
+
+
+class AssistantMessage(Shape):
+    agent = Text()
+    text = Text(None)
+
+
+class ExternalItem(Shape):
+    item_type = Text()
+    item_data = serializers.DictField()
+    response_id = optional_text()
+
+
+@dataclass(frozen=True)
+class Posted:
+    tree: Tree
+    session: Session
+    author: str
+    event: Json
+
+    def data(self, shape: type[Shape]) -> Json:
+        try:
+            return shape.read(self.event["data"], "data")
+        except ValidationError as error:
+            raise Invalid(describe(error)) from None
+
+
+def _message(posted: Posted) -> Json:
+    data = content.item_data("message", posted.event["data"])
+    if data["role"] != "user":
+        raise Invalid("data.role must be `user`.")
+    item = messages.post(
+        posted.tree,
+        posted.session,
+        data,
+        author=posted.author,
+        tools=posted.event.get("tools") or (),
+        model=posted.event.get("model_override"),
+    )
+    return {"queued": True, "item_id": item.id}
+
+
+def _interrupt(posted: Posted) -> Json:
+    endings.interrupt(posted.tree, posted.session)
+    return {"queued": False}
+
+
+def _stop(posted: Posted) -> Json:
+    endings.stop(posted.tree, posted.session)
+    return {"queued": False}
+
+
+def _approval(posted: Posted) -> Json:
+    verdicts.resolve(posted.tree, posted.session, by=posted.author, **posted.data(Approval))
+    return {"queued": False}
+
+
+def _assistant_message(posted: Posted) -> Json:
+    data = posted.data(AssistantMessage)
+    return _store(posted, "message", content.assistant_message(data["text"], data["agent"]))
+
+
+def _external_item(posted: Posted) -> Json:
+    data = posted.data(ExternalItem)
+    payload = content.item_data(data["item_type"], data["item_data"], "data.item_data")
+    return _store(posted, data["item_type"], payload, data.get("response_id"))
+
+
+def _store(posted: Posted, type_: str, data: Json, response_id: str | None = None) -> Json:
+    messages.require_open(posted.session)
+    item = transcript.add(
+        posted.tree, posted.session, type_, data, author=posted.author, response_id=response_id
+    )
+    posted.tree.emit(posted.session, transcript.ITEM_DONE, item)
+    return {"queued": False, "item_id": item.id}
+
+
+HANDLERS: dict[str, Callable[[Posted], Json]] = {
+    "message": _message,
+    "interrupt": _interrupt,
+    "stop_session": _stop,
+    "approval": _approval,
+    "external_assistant_message": _assistant_message,
+    "external_conversation_item": _external_item,
+}
+
+
+class Events(View):
+    def post(self, request: Request, session_id: str) -> Response:
+        """One event or a list of them. A list is taken whole or not at all."""
+        session = self.session(Level.EDIT)
+        many = isinstance(request.data, list)
+        given = request.data if many else [request.data]
+        if not 1 <= len(given) <= MAX_EVENTS:
+            raise Invalid(f"Send from 1 to {MAX_EVENTS} events at a time.")
+        events = [Event.read(event) for event in given]
+        if unknown := [event["type"] for event in events if event["type"] not in HANDLERS]:
+            raise Invalid(f"Unknown event type {unknown[0]!r}; use one of {', '.join(HANDLERS)}.")
+        with locked(session.root_id) as tree:
+            session = tree.session(session_id)
+            answers = [
+                HANDLERS[event["type"]](Posted(tree, session, self.user.username, event))
+                for event in events
+            ]
+        return Response(answers if many else answers[0], status=202)

@@ -1,0 +1,61 @@
+"""Lists, a page at a time, with row ids as cursors."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from django.db.models import Q, QuerySet
+from rest_framework import serializers
+from rest_framework.response import Response
+
+from omnigent.core.errors import Invalid
+from omnigent.core.text import Json
+from sessions_app.api.parsing import Shape, Text
+
+
+class PageQuery(Shape):
+    limit = serializers.IntegerField(min_value=1, max_value=1000, default=20)
+    order = serializers.ChoiceField(["asc", "desc"], default="desc")
+    after = Text(required=False)
+    before = Text(required=False)
+
+
+def page(
+    query: Json,
+    rows: QuerySet[Any, Any],
+    render: Callable[[list[Any]], list[Json]],
+    by: Sequence[str] = ("created_at", "id"),
+    cursors: QuerySet[Any, Any] | None = None,
+) -> Response:
+    """A page of `rows` in the order of `by`. A cursor may be any of `cursors`, if given."""
+    rising = query["order"] == "asc"
+    for name, later in (("after", rising), ("before", not rising)):
+        if name in query:
+            known = rows if cursors is None else cursors
+            key = known.filter(id=query[name]).values_list(*by).first()
+            if key is None:
+                raise Invalid(f"{name}: this list has no row {query[name]}.", code="stale_cursor")
+            rows = rows.filter(_beyond(by, key, "gt" if later else "lt"))
+    ordered = rows.order_by(*(field if rising else f"-{field}" for field in by))
+    found = list(ordered[: query["limit"] + 1])
+    data = render(found[: query["limit"]])
+    return Response(
+        {
+            "object": "list",
+            "data": data,
+            "first_id": data[0]["id"] if data else None,
+            "last_id": data[-1]["id"] if data else None,
+            "has_more": len(found) > len(data),
+        }
+    )
+
+
+def each(render: Callable[[Any], Json]) -> Callable[[list[Any]], list[Json]]:
+    return lambda rows: [render(row) for row in rows]
+
+
+def _beyond(fields: Sequence[str], key: Sequence[Any], side: str) -> Q:
+    past = Q(**{f"{fields[0]}__{side}": key[0]})
+    if len(fields) == 1:
+        return past
+    # The first term lets the database seek in its index.
+    return Q(**{f"{fields[0]}__{side}e": key[0]}) & (past | _beyond(fields[1:], key[1:], side))

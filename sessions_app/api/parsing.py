@@ -1,0 +1,91 @@
+"""Requests to validated values. Text is cleaned here, once, as it enters."""
+
+import json
+import math
+from typing import IO, Any
+
+from rest_framework import serializers
+from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.parsers import BaseParser
+
+from omnigent.core.errors import Invalid
+from omnigent.core.text import Json, clean
+
+MAX_NESTING = 64
+
+
+def read_json(text: str | bytes, what: str) -> Any:
+    too_deep = Invalid(f"{what} is nested more than {MAX_NESTING} levels deep.")
+    try:
+        value = json.loads(text, parse_float=_finite, parse_constant=_finite)
+    except ValueError as error:
+        raise Invalid(f"{what} is not valid JSON: {error}") from None
+    except RecursionError:
+        raise too_deep from None
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        level = [
+            inner
+            for outer in level
+            if isinstance(outer, dict | list)
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+        ]
+        if not level:
+            return clean(value)
+    raise too_deep
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text[:40]} is not a finite number")
+    return number
+
+
+class CleanJsonParser(BaseParser):
+    media_type = "application/json"
+
+    def parse(self, stream: IO[Any], media_type: Any = None, parser_context: Any = None) -> Any:
+        return read_json(stream.read(), "The body")
+
+
+class AlwaysJson(DefaultContentNegotiation):
+    """Clients ask for streams and files by their own types, and still get errors as JSON."""
+
+    def select_renderer(self, request: Any, renderers: Any, format_suffix: Any = None) -> Any:
+        return renderers[0], renderers[0].media_type
+
+
+class Shape(serializers.Serializer[Any]):
+    """The fields of a body or a query."""
+
+    @classmethod
+    def read(cls, data: Any, place: str = "body") -> Json:
+        """Raises `ValidationError`, which is a 422."""
+        shape = cls(data=data)
+        if not shape.is_valid():
+            raise serializers.ValidationError({place: shape.errors})
+        return shape.validated_data
+
+
+class ClosedShape(Shape):
+    """Refuses a key that it does not have."""
+
+    def validate(self, attrs: Json) -> Json:
+        if unknown := set(self.initial_data) - set(self.fields):
+            problems = dict.fromkeys(sorted(unknown), "There is no such field.")
+            raise serializers.ValidationError(problems, code="extra_forbidden")
+        return attrs
+
+
+class Text(serializers.CharField):
+    """A string as it was sent: not trimmed, and never a number in disguise."""
+
+    def __init__(self, max_length: int | None = 200, **options: Any) -> None:
+        super().__init__(max_length=max_length, trim_whitespace=False, **options)
+
+    def to_internal_value(self, data: Any) -> str:
+        return data if isinstance(data, str) else self.fail("invalid")
+
+
+def optional_text(max_length: int | None = 200) -> Text:
+    return Text(max_length, required=False, allow_null=True, allow_blank=True)

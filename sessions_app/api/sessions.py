@@ -1,0 +1,160 @@
+"""Routes that make, list, read, change, fork and delete sessions."""
+
+from django.db.models import Q, QuerySet
+from rest_framework import serializers
+from rest_framework.exceptions import ValidationError
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from omnigent.core.errors import Invalid
+from omnigent.core.text import Json
+from sessions_app import access, catalog, search, wire
+from sessions_app.access import Level
+from sessions_app.api import session_fields as fields
+from sessions_app.api import snapshots
+from sessions_app.api.agents import uploaded_files
+from sessions_app.api.base import View
+from sessions_app.api.errors import describe
+from sessions_app.api.paging import PageQuery, each, page
+from sessions_app.api.parsing import Shape, Text, read_json
+from sessions_app.lifecycle import forks, sessions
+from sessions_app.lifecycle.tree import locked
+from sessions_app.models import Session
+
+
+class SessionQuery(PageQuery):
+    sort_by = serializers.ChoiceField(["created_at", "updated_at"], default="created_at")
+    kind = serializers.ChoiceField(["default", "sub_agent", "any"], default="default")
+    visibility = serializers.ChoiceField(["all", "mine", "shared", "archived"], default="all")
+    include_archived = serializers.BooleanField(default=False)
+    agent_id = Text(required=False)
+    agent_name = Text(required=False)
+    search_query = Text(1000, required=False)
+
+
+class SnapshotQuery(Shape):
+    include_items = serializers.BooleanField(default=True)
+
+
+class ChildQuery(PageQuery):
+    tool = Text(required=False)
+    session_name = Text(required=False)
+
+
+class ItemQuery(PageQuery):
+    limit = serializers.IntegerField(min_value=1, max_value=1000, default=100)
+    order = serializers.ChoiceField(["asc", "desc"], default="asc")
+
+
+class Sessions(View):
+    def get(self, request: Request) -> Response:
+        query = SessionQuery.read(request.query_params, "query")
+        visible = access.visible_to(self.user)
+        return page(
+            query,
+            self._filtered(visible, query).values(*snapshots.ROW_FIELDS),
+            lambda rows: snapshots.list_rows(rows, self.user),
+            by=(query["sort_by"], "id"),
+            cursors=visible,
+        )
+
+    def _filtered(self, rows: QuerySet[Session], query: Json) -> QuerySet[Session]:
+        kinds = {"default": Q(depth=0), "sub_agent": Q(depth__gt=0), "any": Q()}
+        mine = Q(owner=self.user)
+        visibilities = {"all": Q(), "mine": mine, "shared": ~mine, "archived": Q(archived=True)}
+        rows = rows.filter(kinds[query["kind"]], visibilities[query["visibility"]])
+        if not query["include_archived"] and query["visibility"] != "archived":
+            rows = rows.filter(archived=False)
+        if "agent_id" in query:
+            rows = rows.filter(agent_id=query["agent_id"])
+        if "agent_name" in query:
+            rows = rows.filter(agent__name=query["agent_name"])
+        return search.matching(rows, query["search_query"]) if "search_query" in query else rows
+
+    def post(self, request: Request) -> Response:
+        if request.content_type.startswith("multipart/"):
+            return self._upload(fields.NewSessionForm.read(request.data))
+        body = fields.NewSession.read(request.data)
+        agent = access.agent_for(self.user.pk, body.pop("agent_id"))
+        parent, history = self._parent(body), body.pop("initial_items", None)
+        session = sessions.create(self.user, agent, parent=parent, history=history, **body)
+        return Response(snapshots.snapshot(session, self.user), status=201)
+
+    def _upload(self, form: Json) -> Response:
+        try:
+            metadata = fields.Metadata.read(read_json(form["metadata"], "metadata"), "metadata")
+        except ValidationError as error:
+            raise Invalid(describe(error)) from None
+        parent = self._parent(metadata)
+        agent = catalog.register(
+            self.user, catalog.Upload(uploaded_files(form), trusted=self.user.is_superuser)
+        )
+        session = sessions.create(self.user, agent, parent=parent, **metadata)
+        body = {
+            "session_id": session.id,
+            "agent_id": agent.id,
+            "agent_name": agent.name,
+            "warnings": agent.definition().warnings,
+        }
+        return Response(body, status=201)
+
+    def _parent(self, body: Json) -> Session | None:
+        parent_id = body.pop("parent_session_id", None)
+        return access.session_for(self.user, parent_id, Level.EDIT) if parent_id else None
+
+
+class SessionDetail(View):
+    def get(self, request: Request, session_id: str) -> Response:
+        query = SnapshotQuery.read(request.query_params, "query")
+        return Response(snapshots.snapshot(self.session(), self.user, **query))
+
+    def patch(self, request: Request, session_id: str) -> Response:
+        session = self.session(Level.EDIT)
+        changes = fields.SessionChange.read(request.data)
+        with locked(session.root_id) as tree:
+            session = tree.session(session_id)
+            sessions.update(tree, session, **changes)
+        return Response(snapshots.snapshot(session, self.user))
+
+    def delete(self, request: Request, session_id: str) -> Response:
+        with locked(self.session(Level.OWNER).root_id) as tree:
+            sessions.delete(tree, tree.session(session_id))
+        return Response({"id": session_id, "object": "conversation.deleted", "deleted": True})
+
+
+class ChildSessions(View):
+    def get(self, request: Request, session_id: str) -> Response:
+        children = self.session().children.all()
+        query = ChildQuery.read(request.query_params, "query")
+        rows = children.filter(closed=False)
+        if "tool" in query or "session_name" in query:
+            # Here and not in SQL, where a prefix match ignores case on some databases.
+            wanted = (query.get("tool"), query.get("session_name"))
+            titles = rows.exclude(title=None).values_list("id", "title")
+            rows = rows.filter(
+                id__in=[key for key, title in titles if _is_named(str(title), *wanted)]
+            )
+        return page(query, rows, snapshots.child_rows, cursors=children)
+
+
+def _is_named(title: str, tool: str | None, name: str | None) -> bool:
+    before, _, after = title.partition(":")
+    return tool in (None, before) and name in (None, after)
+
+
+class Items(View):
+    def get(self, request: Request, session_id: str) -> Response:
+        items = self.session().items.values(*wire.ITEM_FIELDS)
+        return page(
+            ItemQuery.read(request.query_params, "query"), items, each(wire.flat_item), by=("seq",)
+        )
+
+
+class Fork(View):
+    def post(self, request: Request, session_id: str) -> Response:
+        source = self.session()
+        body = fields.Fork.read(request.data)
+        agent_id = body.pop("agent_id", None)
+        agent = access.agent_for(self.user.pk, agent_id) if agent_id else None
+        copy = forks.fork(source, self.user, agent=agent, **body)
+        return Response(snapshots.snapshot(copy, self.user), status=201)

@@ -1,0 +1,35 @@
+"""The API's routes."""
+
+from django.urls import include, path
+
+from sessions_app.api import agents, elicitations, events, files, probes, runners, sessions, stream
+
+session_routes = [
+    path("events", events.Events.as_view()),
+    path("stream", stream.Stream.as_view()),
+    path("items", sessions.Items.as_view()),
+    path("child_sessions", sessions.ChildSessions.as_view()),
+    path("fork", sessions.Fork.as_view()),
+    path("agent", agents.SessionAgent.as_view()),
+    path("agent/contents", agents.SessionAgentContents.as_view()),
+    path("elicitations/<elicitation_id>", elicitations.ElicitationDetail.as_view()),
+    path("elicitations/<elicitation_id>/resolve", elicitations.Resolve.as_view()),
+    path("resources/files", files.Files.as_view()),
+    path("resources/files:copy", files.FileCopy.as_view()),
+    path("resources/files/<file_id>", files.FileDetail.as_view()),
+    path("resources/files/<file_id>/content", files.FileContent.as_view()),
+]
+
+urlpatterns = [
+    path("v1/sessions", sessions.Sessions.as_view()),
+    path("v1/sessions/<session_id>", sessions.SessionDetail.as_view()),
+    path("v1/sessions/<session_id>/", include(session_routes)),
+    path("v1/agents", agents.Agents.as_view()),
+    path("v1/agents/<agent_id>", agents.AgentDetail.as_view()),
+    path("v1/runners", runners.Runners.as_view()),
+    path("v1/runners/<runner_id>/status", runners.RunnerStatus.as_view()),
+    path("v1/me", probes.Me.as_view()),
+    path("v1/info", probes.Info.as_view()),
+    path("api/version", probes.Version.as_view()),
+    path("health", probes.Health.as_view()),
+]

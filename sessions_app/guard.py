@@ -1,0 +1,55 @@
+"""What every request must pass before a view sees it: its Host, its Origin and its size."""
+
+from collections.abc import Callable
+
+from django.conf import settings
+from django.core.exceptions import DisallowedHost
+from django.http import HttpRequest, HttpResponseBase
+
+from files.kinds import MIB
+from omnigent.core.errors import Forbidden, Invalid, NotFound, Refusal, TooLarge
+from sessions_app.api.errors import answer
+
+CLIENT_ORIGIN = "omnigent://internal"
+MAX_BODY = 32 * MIB
+MAX_UPLOAD = 128 * MIB
+
+Handler = Callable[[HttpRequest], HttpResponseBase]
+
+
+class LengthRequired(Refusal):
+    status, code = 411, "length_required"
+
+
+def guard(get_response: Handler) -> Handler:
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        try:
+            _check_address(request)
+            _check_size(request)
+        except Refusal as refusal:
+            return answer(refusal)
+        return get_response(request)
+
+    return middleware
+
+
+def _check_address(request: HttpRequest) -> None:
+    try:
+        host = request.get_host()
+    except DisallowedHost:
+        raise Invalid(
+            "This server does not answer to that Host; see OMNIGENT_ALLOWED_HOSTS."
+        ) from None
+    own = (f"http://{host}", f"https://{host}", CLIENT_ORIGIN, *settings.CSRF_TRUSTED_ORIGINS)
+    if request.META.get("HTTP_ORIGIN", CLIENT_ORIGIN) not in own:
+        raise Forbidden("Requests from that Origin are refused; see OMNIGENT_TRUSTED_ORIGINS.")
+    if "\x00" in request.path:
+        raise NotFound("There is no such route.")
+
+
+def _check_size(request: HttpRequest) -> None:
+    if "HTTP_TRANSFER_ENCODING" in request.META:
+        raise LengthRequired("Send the body with a Content-Length, not in chunks.")
+    limit = MAX_UPLOAD if request.content_type == "multipart/form-data" else MAX_BODY
+    if int(request.META.get("CONTENT_LENGTH") or 0) > limit:
+        raise TooLarge(f"The request's body is over the limit of {limit // MIB} MiB.")

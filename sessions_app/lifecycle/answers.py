@@ -1,0 +1,90 @@
+"""Storing one answer of a model, with what it cost."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime
+
+from omnigent.core.text import Json
+from sessions_app import wire
+from sessions_app.lifecycle import calls, transcript
+from sessions_app.lifecycle.tree import Tree, write
+from sessions_app.models import Call, Session, Turn, Usage
+from sessions_app.spend import Spend
+
+
+@dataclass(frozen=True)
+class Draft:
+    """An item that is yet to be stored."""
+
+    type: str
+    data: Json
+    private: Json | None = None
+
+
+def record(
+    tree: Tree,
+    turn: Turn,
+    drafts: Sequence[Draft],
+    spend: Spend,
+    started_at: datetime,
+    context_window: int,
+) -> list[Call]:
+    """Store an answer's items and its cost, and give the calls that it opens."""
+    session, opened = tree.session(turn.session_id), []
+    for draft in drafts:
+        if draft.type == "function_call":
+            opened.append(calls.open_call(tree, session, turn, draft.data, draft.private))
+        else:
+            transcript.add_output(tree, session, draft.type, draft.data, turn, draft.private)
+    charge(tree, turn, spend, started_at, context_window)
+    write(turn, answers=turn.answers + 1, lapses=0, tokens=turn.tokens)
+    return Call.objects.bulk_create(opened)
+
+
+def charge(tree: Tree, turn: Turn, spend: Spend, started_at: datetime, context_window: int) -> None:
+    """Count a model call once: in a row of its own, and in the sums of the session's lineage."""
+    session = tree.session(turn.session_id)
+    Usage.objects.create(
+        root_id=tree.root.id,
+        session_id=session.id,
+        response_id=turn.id,
+        agent_name=session.agent_name,
+        started_at=started_at,
+        **asdict(spend),
+    )
+    tokens = {
+        "input_tokens": spend.input_tokens,
+        "output_tokens": spend.output_tokens,
+        "total_tokens": spend.input_tokens + spend.output_tokens,
+    }
+    turn.tokens = _plus(turn.tokens, tokens)
+    for member in tree.lineage(session):
+        add_usage(tree, member, spend)
+    tree.change(session, context_tokens=tokens["total_tokens"])
+    tree.emit(
+        session,
+        "session.usage",
+        **wire.usage_fields(session),
+        context_tokens=session.context_tokens,
+        context_window=context_window,
+    )
+
+
+def add_usage(tree: Tree, session: Session, spend: Spend) -> None:
+    more = {
+        "input_tokens": spend.input_tokens,
+        "output_tokens": spend.output_tokens,
+        "total_tokens": spend.input_tokens + spend.output_tokens,
+        "cache_read_input_tokens": spend.cache_read_tokens,
+        "cache_creation_input_tokens": spend.cache_write_tokens,
+        "total_cost_usd": spend.cost_usd,
+    }
+    total = _plus(session.usage.get(spend.model, {}), more)
+    tree.change(session, usage=session.usage | {spend.model: total})
+
+
+def _plus(sums: Json, more: Json) -> Json:
+    return {
+        key: sums.get(key) if value is None else (sums.get(key) or 0) + value
+        for key, value in more.items()
+    }

@@ -1,0 +1,86 @@
+"""A runner's hold on a turn: claiming it, writing under it, and giving it up."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from omnigent.core.abort import Aborted
+from omnigent.core.errors import NotFound
+from sessions_app import wire
+from sessions_app.lifecycle import calls, scheduling
+from sessions_app.lifecycle.tree import Tree, locked, write
+from sessions_app.models import Call, Session, Turn
+
+
+class LeaseLost(Aborted):
+    """The turn was interrupted, deleted or given to another runner."""
+
+
+@dataclass
+class Lease:
+    """`session` and `root` are as they were in the latest transaction under this lease."""
+
+    turn: Turn
+    session: Session
+    root: Session
+
+    @contextmanager
+    def tx(self) -> Iterator[Tree]:
+        """The tree's transaction, if the turn is still ours; else `LeaseLost`."""
+        with ExitStack() as stack:
+            try:
+                tree = stack.enter_context(locked(self.root.id))
+            except NotFound:
+                raise LeaseLost from None
+            turn = self.turn
+            if not Turn.objects.filter(
+                id=turn.id, fence=turn.fence, state=Turn.State.RUNNING
+            ).exists():
+                raise LeaseLost
+            self.root, self.session = tree.root, tree.session(turn.session_id)
+            yield tree
+
+
+def claim(root_id: str, turn_id: str, runner_id: str) -> tuple[Lease, list[Call]] | None:
+    """Take a queued turn, with its open calls. None if it is not to be had."""
+    try:
+        with locked(root_id) as tree:
+            turn = Turn.objects.filter(id=turn_id, state=Turn.State.QUEUED).first()
+            if turn is None:
+                return None
+            session, fresh = tree.session(turn.session_id), turn.started_at is None
+            write(
+                turn,
+                state=Turn.State.RUNNING,
+                fence=turn.fence + 1,
+                runner_id=runner_id,
+                due_at=scheduling.lease_end(),
+                started_at=turn.started_at or tree.now,
+            )
+            if fresh and not turn.background:
+                response = wire.response_object(session, turn, "in_progress")
+                tree.emit(session, "response.in_progress", response=response)
+                scheduling.set_status(tree, session, session.status, Session.Task.IN_PROGRESS)
+            has_calls = turn.answers or turn.background
+            open_calls = calls.recover(tree, turn) if has_calls else []
+            return Lease(turn, session, tree.root), open_calls
+    except NotFound:
+        return None
+
+
+def park(tree: Tree, turn: Turn) -> None:
+    """Free the thread until something calls `scheduling.resume`."""
+    write(turn, state=Turn.State.PARKED, due_at=None, lapses=0)
+
+
+def park_unless_ready(lease: Lease) -> list[Call] | None:
+    """Park if every open call waits, and give None. Otherwise give the open calls, if any.
+
+    Looking and parking are one transaction, so a call that settles meanwhile is not missed.
+    """
+    with lease.tx() as tree:
+        open_calls = calls.open_in(lease.turn)
+        if open_calls and all(call.state == Call.State.WAITING for call in open_calls):
+            park(tree, lease.turn)
+            return None
+        return open_calls

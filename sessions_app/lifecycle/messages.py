@@ -1,0 +1,62 @@
+"""Accepting a message for a session."""
+
+from collections.abc import Sequence
+
+from files.models import File
+from omnigent.core.errors import Conflict, Invalid
+from omnigent.core.text import Json
+from sessions_app import content, wire
+from sessions_app.lifecycle import scheduling, transcript
+from sessions_app.lifecycle.tree import Tree
+from sessions_app.models import Item, Session
+
+TITLE_LENGTH = 60
+
+
+def post(
+    tree: Tree,
+    session: Session,
+    data: Json,
+    *,
+    author: str | None = None,
+    tools: Sequence[Json] = (),
+    model: str | None = None,
+) -> Item:
+    """Store a user's message, and promise it a response.
+
+    Raises `Conflict` (closed), `Invalid` (empty, or an unknown file) or `Unavailable` (no runner).
+    """
+    require_open(session)
+    text, named = wire.message_text(data), set(content.file_ids(data))
+    if not text.strip() and not named:
+        raise Invalid("The message is empty.")
+    if named:
+        found = File.objects.filter(session=session, id__in=named).values_list("id", flat=True)
+        if missing := named.difference(found):
+            raise Invalid(f"This session has no file {min(missing)}. Upload it first.")
+    scheduling.require_runner(tree, session)
+
+    if session.title is None and session.parent_id is None and text.strip():
+        tree.change(session, title=" ".join(text[:1000].split())[:TITLE_LENGTH])
+        tree.emit(session, "session.title", title=session.title)
+    return deliver(tree, session, data, author=author, tools=tools, model=model)
+
+
+def deliver(
+    tree: Tree,
+    session: Session,
+    data: Json,
+    *,
+    author: str | None = None,
+    tools: Sequence[Json] = (),
+    model: str | None = None,
+) -> Item:
+    """`post` for a message that the server made, which needs no checks."""
+    item = transcript.add_input(tree, session, data, author)
+    scheduling.wake(tree, session, message=True, tools=list(tools), model=model)
+    return item
+
+
+def require_open(session: Session) -> None:
+    if session.closed:
+        raise Conflict(f"Session {session.id} is closed and takes no more messages.")

@@ -1,0 +1,120 @@
+"""Making turns and putting them on a runner's queue."""
+
+import logging
+from datetime import datetime, timedelta
+from typing import Any
+
+from celery import current_app
+from django.conf import settings
+from django.utils import timezone
+
+from omnigent.core.errors import Unavailable
+from omnigent.core.text import Json
+from sessions_app import wire
+from sessions_app.lifecycle.tree import Tree, write
+from sessions_app.models import Runner, Session, Turn
+
+log = logging.getLogger(__name__)
+
+RUN_TURN = "run_turn"
+SHARED_QUEUE = "turns"
+
+
+def queue_of(runner_id: str | None) -> str:
+    return f"turns.{runner_id}" if runner_id else SHARED_QUEUE
+
+
+def lease_end() -> datetime:
+    return timezone.now() + timedelta(seconds=settings.LEASE_SECONDS)
+
+
+def set_status(
+    tree: Tree, session: Session, status: str, task_status: str | None, error: Json | None = None
+) -> None:
+    """The one place that writes a status. The session's stream and its parent's hear of it."""
+    before = (session.status, session.task_status)
+    tree.change(session, status=status, task_status=task_status, error=error)
+    if status != before[0]:
+        tree.emit(
+            session,
+            "session.status",
+            status=status,
+            response_id=session.active_turn_id,
+            error=error,
+        )
+    if session.parent_id and (status, task_status) != before:
+        tree.emit(
+            tree.session(session.parent_id),
+            "session.child_session.updated",
+            child_session_id=session.id,
+            child=wire.child_row(session),
+        )
+
+
+def bind(tree: Tree, session: Session) -> bool:
+    """Give a session a live runner, its root's or the least busy, if there is any."""
+    live = list(Runner.live().order_by("load").values_list("id", flat=True))
+    if session.runner_id in live or not live:
+        return bool(live)
+    chosen = tree.root.runner_id if tree.root.runner_id in live else live[0]
+    for member in tree.subtree(tree.root):
+        if member.runner_id not in live:
+            tree.change(member, runner_id=chosen, updated_at=member.updated_at)
+    return True
+
+
+def require_runner(tree: Tree, session: Session) -> None:
+    if not session.busy and not bind(tree, session):
+        raise Unavailable(
+            "No runner is online. Start one with `manage.py runner`.", code="runner_unavailable"
+        )
+
+
+def wake(tree: Tree, session: Session, **unseen: Any) -> None:
+    """Give the session's new input a response: now, or after the one in progress.
+
+    `unseen` says what came (`message`, `notice`) and what it brings (`tools`, `model`).
+    """
+    brought = {key: value for key, value in unseen.items() if value}
+    tree.change(session, unseen=session.unseen | brought)
+    if session.active_turn_id is None:
+        start_turn(tree, session)
+
+
+def start_turn(tree: Tree, session: Session) -> None:
+    turn = Turn.objects.create(
+        session_id=session.id,
+        round=session.round + 1,
+        agent_version=session.agent.version,
+        model_override=session.unseen.get("model"),
+        client_tools=session.unseen.get("tools", []),
+        due_at=lease_end(),
+    )
+    tree.change(session, round=turn.round, unseen={}, active_turn_id=turn.id)
+    task = Session.Task.LAUNCHING if turn.round == 1 else Session.Task.IN_PROGRESS
+    set_status(tree, session, Session.Status.RUNNING, task)
+    enqueue(tree, session, turn)
+
+
+def requeue(tree: Tree, turn: Turn, **fields: Any) -> None:
+    """Hand an open turn to a runner again. Whoever held it can write no more."""
+    write(turn, state=Turn.State.QUEUED, due_at=lease_end(), **fields)
+    enqueue(tree, tree.session(turn.session_id), turn)
+
+
+def resume(tree: Tree, turn_id: str) -> None:
+    """Go on with a turn if it is parked. One that still runs looks again before it parks."""
+    if turn := Turn.objects.filter(id=turn_id, state=Turn.State.PARKED).first():
+        requeue(tree, turn)
+
+
+def enqueue(tree: Tree, session: Session, turn: Turn) -> None:
+    def send() -> None:
+        try:
+            current_app.send_task(
+                RUN_TURN, (tree.root.id, turn.id), queue=queue_of(session.runner_id)
+            )
+        except Exception as error:
+            log.warning("Cannot enqueue %s, which a keeper will do later: %s", turn.id, error)
+
+    tree.after_commit(send)

@@ -1,0 +1,86 @@
+"""Adding items to a session."""
+
+from collections.abc import Iterable
+
+from omnigent.core.ids import new_id
+from omnigent.core.text import Json
+from sessions_app import wire
+from sessions_app.lifecycle.tree import Tree
+from sessions_app.models import Item, Session, Turn
+
+PREVIEW_LENGTH = 150
+ITEM_DONE = "response.output_item.done"
+
+
+def add(
+    tree: Tree,
+    session: Session,
+    type_: str,
+    data: Json,
+    *,
+    turn: Turn | None = None,
+    private: Json | None = None,
+    author: str | None = None,
+    response_id: str | None = None,
+) -> Item:
+    """Store an item with no event. Unless it is part of `turn`, it is for the next turn to see."""
+    item = Item.objects.create(
+        session_id=session.id,
+        round=turn.round if turn else session.round + 1,
+        response_id=turn.id if turn else response_id or f"turn_{new_id()}",
+        type=type_,
+        data=data,
+        private=private,
+        created_by=author,
+        created_at=tree.now,
+    )
+    if type_ == "message":
+        tree.change(session, preview=wire.message_text(data)[:PREVIEW_LENGTH])
+    return item
+
+
+def add_input(tree: Tree, session: Session, data: Json, author: str | None = None) -> Item:
+    """Store and stream a user message. It starts no turn."""
+    item = add(tree, session, "message", data, author=author)
+    tree.emit(session, "session.input.consumed", item)
+    return item
+
+
+def add_output(
+    tree: Tree,
+    session: Session,
+    type_: str,
+    data: Json,
+    turn: Turn | None = None,
+    private: Json | None = None,
+) -> Item:
+    """Store and stream anything but a user message."""
+    item = add(tree, session, type_, data, turn=turn, private=private)
+    tree.emit(session, ITEM_DONE, item)
+    return item
+
+
+def mark(
+    tree: Tree,
+    session: Session,
+    event_type: str,
+    kind: str,
+    resource_id: str,
+    resource: Json | None,
+) -> None:
+    """Note for people, and not for the model, that a file or a child came or went."""
+    data = {
+        "event_type": event_type,
+        "resource_type": kind,
+        "resource_id": resource_id,
+        "resource": resource,
+    }
+    add(tree, session, "resource_event", data)
+
+
+def seed(session: Session, items: Iterable[tuple[str, Json]]) -> None:
+    """Store earlier history for a new session."""
+    Item.objects.bulk_create(
+        Item(session_id=session.id, round=0, response_id="seed", type=type_, data=data)
+        for type_, data in items
+    )

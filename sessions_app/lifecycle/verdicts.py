@@ -1,0 +1,63 @@
+"""What follows from a person's answer to an elicitation, or from their silence."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.utils import timezone
+
+from omnigent.core.text import to_json
+from sessions_app.lifecycle import calls, elicitations, endings
+from sessions_app.lifecycle.tree import Tree, sweep
+from sessions_app.models import Elicitation, Session
+
+State = Elicitation.State
+
+
+def resolve(
+    tree: Tree, viewer: Session, elicitation_id: str, action: str, content: Any, by: str | None
+) -> None:
+    """Answer a request that `viewer` shows. A late, second or unknown answer does nothing."""
+    asked = elicitations.pending().filter(id=elicitation_id).first()
+    if asked and viewer.id in asked.audience:
+        _end(tree, asked, State.EXPIRED if asked.expires_at <= tree.now else action, content, by)
+
+
+def expire() -> None:
+    overdue = elicitations.pending().filter(expires_at__lte=timezone.now())
+    sweep(overdue, "session__root_id", lambda tree, asked: _end(tree, asked, State.EXPIRED))
+
+
+def _end(
+    tree: Tree, asked: Elicitation, state: str, answer: Any = None, by: str | None = None
+) -> None:
+    elicitations.close(tree, asked, state, answer, by)
+    CONSEQUENCES[asked.kind](tree, asked)
+
+
+def _after_question(tree: Tree, asked: Elicitation) -> None:
+    assert asked.call
+    if asked.state == State.ACCEPT:
+        calls.run_again(tree, asked.call)
+    elif asked.state == State.EXPIRED:
+        message = f"Nobody answered in time: {asked.message}"
+        endings.fail(tree, asked.call.turn, "tool", "question_unanswered", message)
+    else:
+        calls.settle(tree, asked.call, "Error: the user declined to answer.")
+
+
+def _after_approval(tree: Tree, asked: Elicitation) -> None:
+    assert asked.call
+    if asked.state == State.ACCEPT:
+        calls.run_again(tree, asked.call)
+    elif asked.state == State.DECLINE:
+        endings.interrupt(
+            tree, tree.session(asked.session_id), f"The user declined: {asked.message}"
+        )
+    else:
+        calls.settle(tree, asked.call, to_json({"error": "Tool call denied by user"}))
+
+
+CONSEQUENCES: dict[str, Callable[[Tree, Elicitation], None]] = {
+    Elicitation.Kind.QUESTION: _after_question,
+    Elicitation.Kind.APPROVAL: _after_approval,
+}

@@ -1,0 +1,304 @@
+import django.db.models.deletion
+import django.utils.timezone
+import omnigent.core.ids
+import sessions_app.models.elicitations
+import sessions_app.models.turns
+from django.conf import settings
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+
+    initial = True
+
+    dependencies = [
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name='Call',
+            fields=[
+                ('id', models.CharField(default=omnigent.core.ids.new_id, editable=False, max_length=32, primary_key=True, serialize=False)),
+                ('call_id', models.TextField(help_text="The model's own id, which is no key: models reuse them.")),
+                ('name', models.TextField()),
+                ('arguments', models.TextField()),
+                ('for_client', models.BooleanField(default=False, help_text='The API client gives the output.')),
+                ('state', models.CharField(choices=[('ready', 'Ready'), ('started', 'Started'), ('waiting', 'Waiting'), ('done', 'Done')], default='ready', max_length=8)),
+                ('output', models.TextField(blank=True, help_text='Only where no item holds it.', null=True)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('finished_at', models.DateTimeField(blank=True, null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Runner',
+            fields=[
+                ('id', models.CharField(max_length=200, primary_key=True, serialize=False)),
+                ('hostname', models.CharField(max_length=255)),
+                ('harnesses', models.JSONField(default=list)),
+                ('load', models.PositiveIntegerField(default=0, help_text='Turns that held a thread, when last heard.')),
+                ('started_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('online_until', models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Agent',
+            fields=[
+                ('id', models.CharField(default=omnigent.core.ids.new_id, editable=False, max_length=32, primary_key=True, serialize=False)),
+                ('name', models.CharField(db_index=True, max_length=200)),
+                ('version', models.PositiveIntegerField(default=1)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('updated_at', models.DateTimeField(blank=True, null=True)),
+                ('owner', models.ForeignKey(blank=True, help_text='Empty: installed for everyone.', null=True, on_delete=django.db.models.deletion.CASCADE, to=settings.AUTH_USER_MODEL)),
+            ],
+        ),
+        migrations.CreateModel(
+            name='AgentVersion',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('number', models.PositiveIntegerField()),
+                ('spec', models.JSONField(editable=False)),
+                ('bundle', models.CharField(max_length=64)),
+                ('digest', models.CharField(db_index=True, max_length=64)),
+                ('trusted', models.BooleanField(help_text='Uploaded by an admin, so it may be privileged.')),
+                ('warnings', models.JSONField(default=list)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('agent', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='versions', to='sessions_app.agent')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Session',
+            fields=[
+                ('id', models.CharField(default=omnigent.core.ids.new_id, editable=False, max_length=32, primary_key=True, serialize=False)),
+                ('sub_agent_name', models.CharField(blank=True, max_length=200, null=True)),
+                ('is_subtask', models.BooleanField(default=False)),
+                ('depth', models.PositiveIntegerField(default=0)),
+                ('title', models.TextField(blank=True, null=True)),
+                ('labels', models.JSONField(blank=True, default=dict)),
+                ('variables', models.JSONField(blank=True, default=dict)),
+                ('limits', models.JSONField(blank=True, default=dict)),
+                ('model_override', models.CharField(blank=True, max_length=200, null=True)),
+                ('reasoning_effort', models.CharField(blank=True, max_length=16, null=True)),
+                ('workspace', models.TextField(blank=True, null=True)),
+                ('external_session_id', models.CharField(blank=True, max_length=200, null=True)),
+                ('runner_id', models.CharField(blank=True, max_length=200, null=True)),
+                ('archived', models.BooleanField(default=False)),
+                ('closed', models.BooleanField(default=False)),
+                ('status', models.CharField(choices=[('idle', 'Idle'), ('running', 'Running'), ('waiting', 'Waiting'), ('failed', 'Failed')], default='idle', max_length=8)),
+                ('task_status', models.CharField(blank=True, choices=[('launching', 'Launching'), ('in_progress', 'In Progress'), ('completed', 'Completed'), ('failed', 'Failed'), ('cancelled', 'Cancelled')], max_length=12, null=True)),
+                ('error', models.JSONField(blank=True, null=True)),
+                ('preview', models.TextField(blank=True, null=True)),
+                ('round', models.PositiveIntegerField(default=0)),
+                ('unseen', models.JSONField(blank=True, default=dict)),
+                ('active_turn_id', models.CharField(blank=True, max_length=40, null=True)),
+                ('usage', models.JSONField(blank=True, default=dict, help_text='By model, with descendants.')),
+                ('context_tokens', models.PositiveBigIntegerField(blank=True, null=True)),
+                ('last_event', models.PositiveBigIntegerField(default=0)),
+                ('pruned_event', models.PositiveBigIntegerField(default=0)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('updated_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('agent', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='sessions', to='sessions_app.agent')),
+                ('owner', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='sessions', to=settings.AUTH_USER_MODEL)),
+                ('parent', models.ForeignKey(blank=True, db_index=False, null=True, on_delete=django.db.models.deletion.CASCADE, related_name='children', to='sessions_app.session')),
+                ('root', models.ForeignKey(on_delete=django.db.models.deletion.DO_NOTHING, related_name='tree', to='sessions_app.session')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Item',
+            fields=[
+                ('seq', models.BigAutoField(primary_key=True, serialize=False)),
+                ('id', models.CharField(default=omnigent.core.ids.new_id, editable=False, max_length=32, unique=True)),
+                ('round', models.PositiveIntegerField()),
+                ('response_id', models.CharField(max_length=200)),
+                ('type', models.CharField(max_length=32)),
+                ('data', models.JSONField()),
+                ('private', models.JSONField(blank=True, help_text='For the provider, not the API.', null=True)),
+                ('created_by', models.CharField(blank=True, max_length=150, null=True)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('session', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='items', to='sessions_app.session')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Event',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('number', models.PositiveBigIntegerField()),
+                ('session_id', models.CharField(max_length=32)),
+                ('type', models.CharField(max_length=64)),
+                ('data', models.JSONField()),
+                ('item_seq', models.BigIntegerField(blank=True, null=True)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('root', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='sessions_app.session')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Token',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('kind', models.CharField(choices=[('api', 'Api'), ('login', 'Login')], default='api', max_length=8)),
+                ('name', models.CharField(blank=True, max_length=100)),
+                ('digest', models.CharField(editable=False, max_length=64, unique=True)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('user', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='tokens', to=settings.AUTH_USER_MODEL)),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Turn',
+            fields=[
+                ('id', models.CharField(default=sessions_app.models.turns.response_id, editable=False, max_length=40, primary_key=True, serialize=False)),
+                ('round', models.PositiveIntegerField()),
+                ('background', models.BooleanField(default=False)),
+                ('agent_version', models.PositiveIntegerField()),
+                ('model_override', models.CharField(blank=True, max_length=200, null=True)),
+                ('client_tools', models.JSONField(blank=True, default=list)),
+                ('state', models.CharField(choices=[('queued', 'Queued'), ('running', 'Running'), ('parked', 'Parked'), ('completed', 'Completed'), ('failed', 'Failed'), ('cancelled', 'Cancelled')], default='queued', max_length=10)),
+                ('fence', models.PositiveIntegerField(default=0, help_text='Raised by every claim.')),
+                ('runner_id', models.CharField(blank=True, max_length=200, null=True)),
+                ('due_at', models.DateTimeField(blank=True, help_text='When the keeper enqueues it again, unless renewed.', null=True)),
+                ('lapses', models.PositiveIntegerField(default=0, help_text='Leases lost since the last step.')),
+                ('answers', models.PositiveIntegerField(default=0, help_text='Model answers stored.')),
+                ('tokens', models.JSONField(blank=True, default=dict)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('started_at', models.DateTimeField(blank=True, null=True)),
+                ('finished_at', models.DateTimeField(blank=True, null=True)),
+                ('session', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='turns', to='sessions_app.session')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Elicitation',
+            fields=[
+                ('id', models.CharField(default=sessions_app.models.elicitations.elicitation_id, editable=False, max_length=40, primary_key=True, serialize=False)),
+                ('kind', models.CharField(choices=[('approval', 'Approval'), ('question', 'Question')], max_length=16)),
+                ('message', models.TextField()),
+                ('params', models.JSONField(blank=True, default=dict, help_text='Shown beside the message.')),
+                ('audience', models.JSONField(help_text='Its session and each ancestor, with the task through which that one is asked.')),
+                ('state', models.CharField(choices=[('pending', 'Pending'), ('accept', 'Accept'), ('decline', 'Decline'), ('cancel', 'Cancel'), ('expired', 'Expired')], default='pending', max_length=8)),
+                ('content', models.JSONField(blank=True, help_text='What came with the answer.', null=True)),
+                ('answered_by', models.CharField(blank=True, max_length=150, null=True)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('expires_at', models.DateTimeField()),
+                ('resolved_at', models.DateTimeField(blank=True, null=True)),
+                ('call', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.CASCADE, related_name='elicitations', to='sessions_app.call')),
+                ('session', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='elicitations', to='sessions_app.session')),
+                ('turn', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.CASCADE, related_name='elicitations', to='sessions_app.turn')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Dispatch',
+            fields=[
+                ('id', models.CharField(default=omnigent.core.ids.new_id, editable=False, max_length=32, primary_key=True, serialize=False)),
+                ('index', models.PositiveIntegerField(default=0)),
+                ('form', models.CharField(choices=[('send', 'Send'), ('task', 'Task'), ('background', 'Background'), ('subtask', 'Subtask'), ('subtasks', 'Subtasks'), ('tool', 'Tool')], max_length=10)),
+                ('agent_name', models.TextField(help_text="Or the tool's.")),
+                ('title', models.TextField(blank=True)),
+                ('objective', models.TextField(blank=True)),
+                ('state', models.CharField(choices=[('waiting', 'Waiting'), ('running', 'Running'), ('completed', 'Completed'), ('failed', 'Failed'), ('cancelled', 'Cancelled')], default='running', max_length=10)),
+                ('result', models.TextField(blank=True, help_text='The answer, or the error.')),
+                ('unread', models.BooleanField(default=False)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('settled_at', models.DateTimeField(blank=True, null=True)),
+                ('call', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='dispatches', to='sessions_app.call')),
+                ('child', models.ForeignKey(blank=True, db_constraint=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='tasks', to='sessions_app.session')),
+                ('parent', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='dispatches', to='sessions_app.session')),
+                ('turn', models.OneToOneField(blank=True, null=True, on_delete=django.db.models.deletion.CASCADE, to='sessions_app.turn')),
+            ],
+            options={
+                'verbose_name_plural': 'dispatches',
+            },
+        ),
+        migrations.AddField(
+            model_name='call',
+            name='turn',
+            field=models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='calls', to='sessions_app.turn'),
+        ),
+        migrations.CreateModel(
+            name='Usage',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('response_id', models.CharField(max_length=200)),
+                ('agent_name', models.CharField(max_length=200)),
+                ('provider', models.CharField(max_length=200)),
+                ('model', models.TextField()),
+                ('input_tokens', models.PositiveBigIntegerField(default=0, help_text='Cached ones included.')),
+                ('output_tokens', models.PositiveBigIntegerField(default=0)),
+                ('cache_read_tokens', models.PositiveBigIntegerField(default=0)),
+                ('cache_write_tokens', models.PositiveBigIntegerField(default=0)),
+                ('cost_usd', models.FloatField(blank=True, help_text='Empty: the price is unknown.', null=True)),
+                ('started_at', models.DateTimeField()),
+                ('finished_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('root', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='tree_model_calls', to='sessions_app.session')),
+                ('session', models.ForeignKey(db_constraint=False, on_delete=django.db.models.deletion.DO_NOTHING, related_name='model_calls', to='sessions_app.session')),
+            ],
+            options={
+                'verbose_name_plural': 'usage',
+            },
+        ),
+        migrations.AddConstraint(
+            model_name='agent',
+            constraint=models.UniqueConstraint(condition=models.Q(('owner', None)), fields=('name',), name='one_installed_per_name'),
+        ),
+        migrations.AddConstraint(
+            model_name='agentversion',
+            constraint=models.UniqueConstraint(fields=('agent', 'number'), name='one_per_number'),
+        ),
+        migrations.AddIndex(
+            model_name='session',
+            index=models.Index(fields=['owner', 'depth', 'created_at', 'id'], name='sessions_ap_owner_i_c76ada_idx'),
+        ),
+        migrations.AddIndex(
+            model_name='session',
+            index=models.Index(fields=['owner', 'depth', 'updated_at', 'id'], name='sessions_ap_owner_i_f1cbb2_idx'),
+        ),
+        migrations.AddIndex(
+            model_name='session',
+            index=models.Index(fields=['parent', 'created_at', 'id'], name='sessions_ap_parent__c8bd9a_idx'),
+        ),
+        migrations.AddConstraint(
+            model_name='session',
+            constraint=models.UniqueConstraint(condition=models.Q(('closed', False), ('parent__isnull', False)), fields=('parent', 'title'), name='one_open_child_per_title'),
+        ),
+        migrations.AddIndex(
+            model_name='item',
+            index=models.Index(fields=['session', 'seq'], name='sessions_ap_session_18d432_idx'),
+        ),
+        migrations.AddConstraint(
+            model_name='event',
+            constraint=models.UniqueConstraint(fields=('root', 'number'), name='one_event_per_number'),
+        ),
+        migrations.AddIndex(
+            model_name='turn',
+            index=models.Index(fields=['session', 'state'], name='sessions_ap_session_eae022_idx'),
+        ),
+        migrations.AddIndex(
+            model_name='turn',
+            index=models.Index(condition=models.Q(('due_at__isnull', False)), fields=['due_at'], name='turn_due'),
+        ),
+        migrations.AddConstraint(
+            model_name='turn',
+            constraint=models.UniqueConstraint(condition=models.Q(('background', False), ('finished_at', None)), fields=('session',), name='one_open_turn_per_session'),
+        ),
+        migrations.AddIndex(
+            model_name='elicitation',
+            index=models.Index(fields=['state', 'expires_at'], name='sessions_ap_state_f2d168_idx'),
+        ),
+        migrations.AddIndex(
+            model_name='dispatch',
+            index=models.Index(fields=['parent', 'state'], name='sessions_ap_parent__635c5c_idx'),
+        ),
+        migrations.AddIndex(
+            model_name='dispatch',
+            index=models.Index(condition=models.Q(('unread', True)), fields=['parent'], name='inbox'),
+        ),
+        migrations.AddConstraint(
+            model_name='dispatch',
+            constraint=models.UniqueConstraint(fields=('call', 'index'), name='one_dispatch_per_call_index'),
+        ),
+        migrations.AddConstraint(
+            model_name='dispatch',
+            constraint=models.UniqueConstraint(condition=models.Q(('state', 'running')), fields=('child',), name='one_task_per_child'),
+        ),
+        migrations.AddIndex(
+            model_name='call',
+            index=models.Index(fields=['turn', 'state'], name='sessions_ap_turn_id_e43a9b_idx'),
+        ),
+    ]

@@ -1,0 +1,28 @@
+"""The tables. Rows of a session tree change only through `sessions_app.lifecycle`."""
+
+from sessions_app.models.accounts import Token
+from sessions_app.models.agents import Agent, AgentVersion
+from sessions_app.models.calls import Call
+from sessions_app.models.dispatches import Dispatch
+from sessions_app.models.elicitations import Elicitation
+from sessions_app.models.events import Event
+from sessions_app.models.items import Item
+from sessions_app.models.runners import Runner
+from sessions_app.models.sessions import Session
+from sessions_app.models.turns import Turn
+from sessions_app.models.usage import Usage
+
+__all__ = [
+    "Agent",
+    "AgentVersion",
+    "Call",
+    "Dispatch",
+    "Elicitation",
+    "Event",
+    "Item",
+    "Runner",
+    "Session",
+    "Token",
+    "Turn",
+    "Usage",
+]

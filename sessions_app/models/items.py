@@ -1,0 +1,28 @@
+"""One entry of a session's transcript."""
+
+from django.db import models
+from django.utils import timezone
+
+from omnigent.core.ids import new_id
+from sessions_app.models.sessions import Session
+
+
+class Item(models.Model):
+    """Append-only. People read items in `seq` order; a model, in (`round`, `seq`) order."""
+
+    seq = models.BigAutoField(primary_key=True)
+    id = models.CharField(max_length=32, unique=True, default=new_id, editable=False)
+    session = models.ForeignKey(Session, models.CASCADE, related_name="items", db_index=False)
+    round = models.PositiveIntegerField()
+    response_id = models.CharField(max_length=200)
+    type = models.CharField(max_length=32)
+    data = models.JSONField()
+    private = models.JSONField(null=True, blank=True, help_text="For the provider, not the API.")
+    created_by = models.CharField(max_length=150, null=True, blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        indexes = [models.Index(fields=["session", "seq"])]
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.id}"

@@ -1,0 +1,26 @@
+"""A process that runs turns."""
+
+from django.db import models
+from django.utils import timezone
+
+
+class Runner(models.Model):
+    id = models.CharField(primary_key=True, max_length=200)
+    hostname = models.CharField(max_length=255)
+    harnesses = models.JSONField(default=list)
+    load = models.PositiveIntegerField(
+        default=0, help_text="Turns that held a thread, when last heard."
+    )
+    started_at = models.DateTimeField(default=timezone.now)
+    online_until = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.id
+
+    @classmethod
+    def live(cls) -> models.QuerySet["Runner"]:
+        return cls.objects.filter(online_until__gt=timezone.now())
+
+    @classmethod
+    def is_live(cls, runner_id: str | None) -> bool:
+        return runner_id is not None and cls.live().filter(id=runner_id).exists()

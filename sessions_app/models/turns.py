@@ -1,0 +1,65 @@
+"""A piece of work for a runner, and its lease."""
+
+from django.db import models
+from django.utils import timezone
+
+from omnigent.core.ids import new_id
+from sessions_app.models.sessions import Session
+
+
+def response_id() -> str:
+    return f"resp_{new_id()}"
+
+
+class Turn(models.Model):
+    """One response of a session or, if `background`, one tool call that runs beside them."""
+
+    class State(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        PARKED = "parked"  # Waits for something, and holds no thread.
+        COMPLETED = "completed"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    OPEN = (State.QUEUED, State.RUNNING, State.PARKED)
+
+    id = models.CharField(primary_key=True, max_length=40, default=response_id, editable=False)
+    session = models.ForeignKey(Session, models.CASCADE, related_name="turns", db_index=False)
+    round = models.PositiveIntegerField()
+    background = models.BooleanField(default=False)
+    agent_version = models.PositiveIntegerField()
+    model_override = models.CharField(max_length=200, null=True, blank=True)
+    client_tools = models.JSONField(default=list, blank=True)
+
+    state = models.CharField(max_length=10, choices=State, default=State.QUEUED)
+    fence = models.PositiveIntegerField(default=0, help_text="Raised by every claim.")
+    runner_id = models.CharField(max_length=200, null=True, blank=True)
+    due_at = models.DateTimeField(
+        null=True, blank=True, help_text="When the keeper enqueues it again, unless renewed."
+    )
+    lapses = models.PositiveIntegerField(default=0, help_text="Leases lost since the last step.")
+    answers = models.PositiveIntegerField(default=0, help_text="Model answers stored.")
+    tokens = models.JSONField(default=dict, blank=True)
+
+    created_at = models.DateTimeField(default=timezone.now)
+    started_at = models.DateTimeField(null=True, blank=True)
+    finished_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["session"],
+                condition=models.Q(finished_at=None, background=False),
+                name="one_open_turn_per_session",
+            )
+        ]
+        indexes = [
+            models.Index(fields=["session", "state"]),
+            models.Index(
+                fields=["due_at"], condition=models.Q(due_at__isnull=False), name="turn_due"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.id

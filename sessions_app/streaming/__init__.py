@@ -1,0 +1,1 @@
+"""The event stream, served outside Django so that an open stream holds no thread."""

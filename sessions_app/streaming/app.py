@@ -1,0 +1,83 @@
+"""The ASGI layer that turns an authorised stream request into a stream."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from omnigent.core.text import Json
+from sessions_app.api.stream import TICKET_HEADER
+from sessions_app.streaming.subscription import Subscription, Ticket
+
+Receive = Callable[[], Awaitable[Any]]
+Send = Callable[[Any], Awaitable[None]]
+App = Callable[[Any, Receive, Send], Awaitable[None]]
+
+HEADERS = [
+    (b"content-type", b"text/event-stream; charset=utf-8"),
+    (b"cache-control", b"no-cache"),
+    (b"x-accel-buffering", b"no"),
+]
+
+
+class Streams:
+    """Django answers a stream request like any other; a ticket in its answer starts the stream."""
+
+    def __init__(self, django: App) -> None:
+        self._django = django
+        self._open: set[asyncio.Task[None]] = set()
+
+    async def __call__(self, scope: Json, receive: Receive, send: Send) -> None:
+        if scope.get("method") != "GET" or not scope["path"].endswith("/stream"):
+            return await self._django(scope, receive, send)
+        ticket, answer = await self._authorise(scope)
+        if ticket is None:
+            for message in answer:
+                await send(message)
+            return None
+
+        async def write(data: bytes) -> None:
+            await send({"type": "http.response.body", "body": data, "more_body": True})
+
+        async def allowed() -> bool:
+            _, again = await self._authorise(scope)
+            return again[0]["status"] not in (401, 403, 404)
+
+        await send({"type": "http.response.start", "status": 200, "headers": HEADERS})
+        await self._until_disconnected(Subscription(ticket, write, allowed), receive)
+        return await send({"type": "http.response.body"})
+
+    def close_all(self) -> None:
+        """End every stream without `[DONE]`, so that its client comes back."""
+        for stream in self._open:
+            stream.cancel()
+
+    async def _authorise(self, scope: Json) -> tuple[Ticket | None, list[Json]]:
+        answer: list[Json] = []
+
+        async def no_body() -> Json:
+            return {"type": "http.request"}
+
+        async def keep(message: Json) -> None:
+            answer.append(message)
+
+        await self._django(scope, no_body, keep)
+        ticket = dict(answer[0]["headers"]).get(TICKET_HEADER.encode())
+        return (Ticket(**json.loads(ticket)) if ticket else None), answer
+
+    async def _until_disconnected(self, subscription: Subscription, receive: Receive) -> None:
+        async def watch() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+            stream.cancel()
+
+        stream, watcher = asyncio.create_task(subscription.run()), asyncio.create_task(watch())
+        self._open.add(stream)
+        try:
+            await asyncio.wait([stream])
+            if not stream.cancelled():
+                stream.result()
+        finally:
+            self._open.discard(stream)
+            stream.cancel()
+            watcher.cancel()

@@ -1,0 +1,174 @@
+"""One client's stream: every event once and in order, from the bus or else from the database."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from django.conf import settings
+from django.db import close_old_connections
+
+from omnigent.core.bus import bus, tree_topic
+from sessions_app.streaming import replay
+from sessions_app.streaming.mailbox import Mailbox
+from sessions_app.wire import Frame
+
+T = TypeVar("T")
+
+MERGE_SECONDS = 0.05
+BEATS_PER_CHECK = 4
+ENDINGS = ("response.completed", "response.failed", "response.cancelled")
+
+_readers = ThreadPoolExecutor(4, "stream")
+
+
+async def _read(query: Callable[..., T], *arguments: Any) -> T:
+    def run() -> T:
+        try:
+            return query(*arguments)
+        finally:
+            close_old_connections()
+
+    return await asyncio.get_running_loop().run_in_executor(_readers, run)
+
+
+@dataclass(frozen=True)
+class Ticket:
+    root_id: str
+    session_id: str
+    tree: bool
+    after: int | None
+
+
+class Subscription:
+    def __init__(
+        self,
+        ticket: Ticket,
+        write: Callable[[bytes], Awaitable[None]],
+        allowed: Callable[[], Awaitable[bool]],
+    ) -> None:
+        self._ticket, self._write, self._allowed = ticket, write, allowed
+        self._mailbox = Mailbox()
+        self._last = 0  # The number of the last event that was sent or passed over.
+        self._members = {ticket.session_id}
+        self._whole_tree = ticket.tree and ticket.session_id == ticket.root_id
+        self._ended: dict[str, str] = {}  # Each session's latest finished response.
+
+    async def run(self) -> None:
+        """Stream until the session is gone or the client may no longer see it."""
+        with bus().subscribe(tree_topic(self._ticket.root_id), self._mailbox.put):
+            if await self._begin():
+                await self._follow()
+        await self._write(b"data: [DONE]\n\n")
+
+    async def _begin(self) -> bool:
+        ticket = self._ticket
+        now = await _read(replay.position, ticket.root_id)
+        if now is None:
+            return False
+        if ticket.tree and not self._whole_tree:
+            self._members |= await _read(replay.descendants, ticket.session_id)
+        self._last = now.last if ticket.after is None else ticket.after
+        await self._say("session.heartbeat", last_event_id=now.last)
+        if self._last != now.last:
+            await self._catch_up(now)
+            # Deltas that came meanwhile may belong to an answer that was just replayed whole.
+            await self._relay(frame for frame in self._mailbox.take() if frame.number is not None)
+        return True
+
+    async def _follow(self) -> None:
+        beats, beat_at, merging = 0, time.monotonic() + settings.HEARTBEAT_SECONDS, False
+        while True:
+            seconds = MERGE_SECONDS if merging else beat_at - time.monotonic()
+            await self._mailbox.wait(seconds, merging=merging)
+            frames = self._mailbox.take()
+            await self._relay(frames)
+            merging = bool(frames) and frames[-1].number is None
+
+            doubtful, self._mailbox.doubtful = self._mailbox.doubtful, False
+            beat = time.monotonic() >= beat_at
+            if beat:
+                beats, beat_at = beats + 1, time.monotonic() + settings.HEARTBEAT_SECONDS
+                await self._say("session.heartbeat")
+            if (doubtful or (beat and beats % BEATS_PER_CHECK == 0)) and not await self._allowed():
+                return
+            if doubtful or beat:
+                now = await _read(replay.position, self._ticket.root_id)
+                if now is None:
+                    return
+                await self._relay(
+                    self._mailbox.take()
+                )  # Deltas go before the item that they spell.
+                if now.last > self._last:
+                    await self._catch_up(now)
+
+    async def _relay(self, frames: Iterable[Frame]) -> None:
+        ready: list[Frame] = []
+        for frame in frames:
+            if frame.number is not None:
+                if frame.number <= self._last:
+                    continue
+                if frame.number > self._last + 1:
+                    await self._send(ready)
+                    ready = []
+                    await self._fill(frame.number - 1)
+                self._last = frame.number
+            ready.append(frame)
+        await self._send(ready)
+
+    async def _catch_up(self, now: replay.Position) -> None:
+        if now.pruned <= self._last <= now.last:
+            await self._fill(now.last)
+        else:
+            self._last = now.last
+            await self._say("session.reset", now.last)
+
+    async def _fill(self, through: int) -> None:
+        only = None if self._ticket.tree else self._ticket.session_id
+        while self._last < through:
+            end = min(through, self._last + replay.BATCH)
+            await self._send(
+                await _read(replay.frames, self._ticket.root_id, self._last, end, only)
+            )
+            self._last = end
+
+    async def _send(self, frames: list[Frame]) -> None:
+        if shown := _merged(frame for frame in frames if self._shows(frame)):
+            await self._write(b"".join(frame.encode() for frame in shown))
+
+    def _shows(self, frame: Frame) -> bool:
+        if not self._whole_tree and frame.session_id not in self._members:
+            return False
+        body = frame.body
+        if frame.number is None:  # An interrupted runner may write a little longer.
+            return self._ended.get(frame.session_id) != body.get("response_id")
+        if body["type"] in ENDINGS:
+            self._ended[frame.session_id] = body["response"]["id"]
+        elif body["type"] == "session.created" and self._ticket.tree:
+            self._members.add(body["child_session_id"])
+        return True
+
+    async def _say(self, type_: str, number: int | None = None, **fields: Any) -> None:
+        await self._write(
+            Frame(number, self._ticket.session_id, {"type": type_, **fields}).encode()
+        )
+
+
+def _merged(frames: Iterable[Frame]) -> list[Frame]:
+    """Neighbouring deltas of one answer, joined."""
+    merged: list[Frame] = []
+    for frame in frames:
+        last = merged[-1] if merged else None
+        if (
+            last
+            and "delta" in frame.body
+            and last.body | {"delta": frame.body["delta"]} == frame.body
+        ):
+            merged[-1] = last._replace(
+                body=last.body | {"delta": last.body["delta"] + frame.body["delta"]}
+            )
+        else:
+            merged.append(frame)
+    return merged

@@ -1,0 +1,146 @@
+"""The JSON shapes that the API and the event stream share."""
+
+import json
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from files.models import File
+from omnigent.core.text import Json
+from sessions_app.models import Elicitation, Event, Item, Session, Turn
+
+ITEM_FIELDS = ("id", "type", "response_id", "created_at", "created_by", "data")
+
+
+def seconds(moment: datetime) -> int:
+    return int(moment.timestamp())
+
+
+def status(stored: str) -> str:
+    """Outside the stream, a session that waits for its children reads as running."""
+    return Session.Status.RUNNING.value if stored == Session.Status.WAITING else stored
+
+
+def nested_item(row: Mapping[str, Any]) -> Json:
+    """`row` has the `ITEM_FIELDS`: hot lists never build model instances."""
+    return {
+        "id": row["id"],
+        "type": row["type"],
+        "status": "completed",
+        "response_id": row["response_id"],
+        "created_at": seconds(row["created_at"]),
+        "created_by": row["created_by"],
+        "data": row["data"],
+    }
+
+
+def flat_item(row: Mapping[str, Any]) -> Json:
+    item = nested_item(row)
+    return {key: value for key, value in (item.pop("data") | item).items() if value is not None}
+
+
+def message_text(data: Json) -> str:
+    return "\n".join(block["text"] for block in data["content"] if "text" in block)
+
+
+def file_object(file: File) -> Json:
+    return {
+        "id": file.id,
+        "object": "session.resource",
+        "type": "file",
+        "session_id": file.session_id,
+        "name": file.name,
+        "metadata": {
+            "filename": file.name,
+            "bytes": file.size,
+            "content_type": file.content_type,
+            "created_at": seconds(file.created_at),
+        },
+    }
+
+
+def response_object(session: Session, turn: Turn, status: str, error: Json | None = None) -> Json:
+    return {
+        "id": turn.id,
+        "object": "response",
+        "status": status,
+        "model": session.agent_name,
+        "created_at": seconds(turn.created_at),
+        "output": [],
+        "usage": turn.tokens or None,
+        "error": error,
+    }
+
+
+def usage_fields(session: Session) -> Json:
+    costs = [model["total_cost_usd"] for model in session.usage.values()]
+    known = [cost for cost in costs if cost is not None]
+    return {"usage_by_model": session.usage, "total_cost_usd": sum(known) if known else None}
+
+
+def child_row(child: Session) -> Json:
+    tool, colon, name = (child.title or "").partition(":")
+    return {
+        "id": child.id,
+        "object": "child_session",
+        "parent_session_id": child.parent_id,
+        "kind": "sub_agent",
+        "title": child.title,
+        "tool": tool or None,
+        "session_name": name if colon else None,
+        "agent_id": child.agent_id,
+        "created_at": seconds(child.created_at),
+        "updated_at": seconds(child.updated_at),
+        "labels": child.labels,
+        "busy": child.busy,
+        "current_task_status": child.task_status,
+        "last_task_error": child.error,
+        "last_message_preview": child.preview,
+    }
+
+
+def elicitation_request(asked: Elicitation, viewer_id: str) -> Json:
+    """The request as the session `viewer_id`, its own or an ancestor, shows it."""
+    params = {
+        "mode": "form" if asked.kind == Elicitation.Kind.QUESTION else "url",
+        "message": asked.message,
+        "requestedSchema": {},
+        "url": f"/approve/{asked.session_id}/{asked.id}",
+        **asked.params,
+    }
+    if viewer_id != asked.session_id:
+        params["target_session_id"] = asked.session_id
+        params["task_id"] = asked.audience[viewer_id]
+    return {
+        "type": "response.elicitation_request",
+        "elicitation_id": asked.id,
+        "method": "elicitation/create",
+        "params": params,
+    }
+
+
+class Frame(NamedTuple):
+    """An event on its way to a stream. What is not stored, such as a delta, has no number."""
+
+    number: int | None
+    session_id: str
+    body: Json
+
+    def encode(self) -> bytes:
+        head = "" if self.number is None else f"id: {self.number}\n"
+        return f"event: {self.body['type']}\ndata: {json.dumps(self.body)}\n{head}\n".encode()
+
+
+def frame(event: Event, item: Item | None) -> Frame:
+    body = {
+        "type": event.type,
+        "sequence_number": event.number,
+        "conversation_id": event.session_id,
+    }
+    if item is None:
+        body |= event.data
+    elif event.type == "session.input.consumed":
+        body["data"] = {"item_id": item.id, "type": item.type, "data": item.data}
+    else:
+        body["item"] = flat_item(vars(item)) | event.data
+    return Frame(event.number, event.session_id, body)

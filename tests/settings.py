@@ -1,0 +1,13 @@
+"""Settings for tests that run inside pytest's own process."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+os.environ["OMNIGENT_DATA_DIR"] = tempfile.mkdtemp(prefix="omnigent-test-")
+atexit.register(shutil.rmtree, os.environ["OMNIGENT_DATA_DIR"], ignore_errors=True)
+for name in ("REDIS_URL", "DATABASE_URL", "OMNIGENT_S3_BUCKET"):
+    os.environ.pop(name, None)
+
+from omnigent.settings import *  # noqa: E402, F403

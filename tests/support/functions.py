@@ -1,0 +1,43 @@
+"""Python tools for test agents."""
+
+import asyncio
+import time
+from pathlib import Path
+
+from runners.tools.context import Context
+
+
+def add(a: int, b: int = 1) -> int:
+    """Add two numbers."""
+    return a + b
+
+
+async def shout(text: str) -> dict:
+    await asyncio.sleep(0)
+    return {"loud": text.upper()}
+
+
+def explode():
+    raise ValueError("no fuel")
+
+
+def tally(path: str, until_exists: str = "") -> str:
+    """A side effect that can be counted: adds a line to a file, then waits for another file."""
+    with Path(path).open("a") as file:
+        file.write("ran\n")
+    while until_exists and not Path(until_exists).exists():
+        time.sleep(0.02)
+    return "tallied"
+
+
+def remember(key: str, value: str, context: Context) -> dict:
+    context.variables[key] = value
+    return context.variables
+
+
+def recall(context: Context) -> dict:
+    return context.variables
+
+
+def interview(context: Context, questions: list[str]) -> list:
+    return [context.ask(question) for question in questions]
