@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from omnigent.core.abort import Abort
 from omnigent.core.text import Json
 from sessions_app.agents.spec import Executor
 from sessions_app.spend import Spend
+
+if TYPE_CHECKING:
+    from runners.harnesses.programs.host import Host
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +85,7 @@ class Request:
     web_search: bool = False
     trusted: bool = False
     cache_key: str = ""
+    host: "Host | None" = None  # Runs the harness's program. None asks its model alone.
 
 
 @dataclass(frozen=True)

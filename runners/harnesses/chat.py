@@ -37,7 +37,9 @@ def run(request: Request, listener: Listener, abort: Abort) -> Answer:
     endpoint = endpoint_for(request.executor, "openai", request.trusted)
     origin = wire.origin_of(request, endpoint, PATH)
     body = _body(request, endpoint, origin)
-    reply = wire.exchange(request, endpoint, PATH, body, _Reader(listener, origin).read, abort)
+    reply = wire.exchange(
+        request, endpoint, PATH, body, lambda events: read(events, listener, origin), abort
+    )
     return wire.answer_of(request, endpoint, reply)
 
 
@@ -112,6 +114,29 @@ def _part(part: str | Attachment) -> Json:
     return {"type": "file", "file": {"filename": part.filename, "file_data": data_url(part)}}
 
 
+def read(events: Iterator[Json], listener: Listener, origin: str) -> wire.Reply | None:
+    draft = _Draft(listener, origin)
+    usage: Json = {}
+    finish = None
+    for event in events:
+        if event["type"] == "done":
+            finish = finish or "stop"
+            break
+        usage = event.get("usage") or usage
+        for choice in (event.get("choices") or [])[:1]:
+            draft.take(choice.get("delta") or {})
+            finish = choice.get("finish_reason") or finish
+    if finish is None or finish == "error":
+        return None
+    return wire.Reply(list(draft.output()), tokens(usage), ENDINGS.get(finish, "whole"))
+
+
+def tokens(usage: Json) -> wire.Tokens:
+    cache = usage.get("prompt_tokens_details") or {}
+    cached = cache.get("cached_tokens"), cache.get("cache_write_tokens")
+    return usage.get("prompt_tokens"), usage.get("completion_tokens"), *cached
+
+
 @dataclass
 class _Call:
     index: int | None
@@ -121,7 +146,9 @@ class _Call:
     extra: Json = field(default_factory=dict)
 
 
-class _Reader:
+class _Draft:
+    """An answer, put together from its deltas."""
+
     def __init__(self, listener: Listener, origin: str) -> None:
         self.listener, self.origin = listener, origin
         self.text: list[str] = []
@@ -130,29 +157,7 @@ class _Reader:
         self.details: list[Json] = []
         self.calls: list[_Call] = []
 
-    def read(self, events: Iterator[Json]) -> wire.Reply | None:
-        usage: Json = {}
-        finish = None
-        for event in events:
-            if event["type"] == "done":
-                finish = finish or "stop"
-                break
-            usage = event.get("usage") or usage
-            for choice in (event.get("choices") or [])[:1]:
-                self._take(choice.get("delta") or {})
-                finish = choice.get("finish_reason") or finish
-        if finish in (None, "error"):
-            return None
-        cache = usage.get("prompt_tokens_details") or {}
-        tokens = (
-            usage.get("prompt_tokens"),
-            usage.get("completion_tokens"),
-            cache.get("cached_tokens"),
-            cache.get("cache_write_tokens"),
-        )
-        return wire.Reply(list(self._output()), tokens, ENDINGS.get(finish, "whole"))
-
-    def _take(self, delta: Json) -> None:
+    def take(self, delta: Json) -> None:
         if key := next((key for key in ("reasoning_content", "reasoning") if delta.get(key)), ""):
             self.thoughts_key = key
             self.thoughts.append(delta[key])
@@ -204,7 +209,7 @@ class _Reader:
         self.calls.append(_Call(index))
         return self.calls[-1]
 
-    def _output(self) -> Iterator[Output]:
+    def output(self) -> Iterator[Output]:
         thoughts, text = "".join(self.thoughts), "".join(self.text)
         payload = {self.thoughts_key: thoughts, "reasoning_details": self.details}
         if payload := {key: value for key, value in payload.items() if value}:

@@ -43,17 +43,17 @@ def run(request: Request, listener: Listener, abort: Abort) -> Answer:
     endpoint = endpoint_for(request.executor, "anthropic", request.trusted)
     origin = wire.origin_of(request, endpoint, PATH)
     output: list[Output] = []
-    tokens = [0, 0, 0, 0]
+    used = [0, 0, 0, 0]
     for _ in range(MAX_PAUSES):  # The provider pauses a long search, to be asked to go on.
         body = _body(request, _messages([*request.history, *output], origin))
         reply = wire.exchange(
-            request, endpoint, PATH, body, lambda events: _read(events, listener, origin), abort
+            request, endpoint, PATH, body, lambda events: read(events, listener, origin), abort
         )
         output += reply.output
-        tokens = [total + (more or 0) for total, more in zip(tokens, reply.tokens, strict=True)]
+        used = [total + (more or 0) for total, more in zip(used, reply.tokens, strict=True)]
         if reply.ending != "paused":
             break
-    return wire.answer_of(request, endpoint, wire.Reply(output, tokens, reply.ending))
+    return wire.answer_of(request, endpoint, wire.Reply(output, used, reply.ending))
 
 
 def _body(request: Request, messages: list[Json]) -> Json:
@@ -100,7 +100,7 @@ def _blocks(entry: Entry, origin: str) -> tuple[str, list[Json]]:
     match entry:
         case Message():
             parts = [part for part in entry.parts if not isinstance(part, str) or part.strip()]
-            return entry.role, [_part(part) for part in parts]
+            return entry.role, [block_of(part) for part in parts]
         case ToolCall():
             call = {"id": _id(entry), "name": entry.name, "input": json.loads(entry.arguments)}
             return "assistant", [{"type": "tool_use", **call}]
@@ -116,7 +116,7 @@ def _id(entry: ToolCall | ToolOutput) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", lambda found: f"-{ord(found[0]):x}", entry.call_id)
 
 
-def _part(part: str | Attachment) -> Json:
+def block_of(part: str | Attachment) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
     media_type, data = encoded(part)
@@ -126,7 +126,7 @@ def _part(part: str | Attachment) -> Json:
     return {"type": "document", "source": source, "title": part.filename}
 
 
-def _read(events: Iterator[Json], listener: Listener, origin: str) -> wire.Reply | None:
+def read(events: Iterator[Json], listener: Listener, origin: str) -> wire.Reply | None:
     blocks: dict[int, Json] = {}
     usage: Json = {}
     stop = ""
@@ -142,16 +142,17 @@ def _read(events: Iterator[Json], listener: Listener, origin: str) -> wire.Reply
                 stop = event["delta"].get("stop_reason") or stop
                 usage |= {key: count for key, count in (event.get("usage") or {}).items() if count}
             case "message_stop":
-                fresh, written, read, out = (
-                    usage.get(f"{kind}_tokens") or 0
-                    for kind in ("input", "cache_creation_input", "cache_read_input", "output")
-                )
-                return wire.Reply(
-                    list(_output(list(blocks.values()), origin)),
-                    (fresh + read + written, out, read, written),
-                    ENDINGS.get(stop, "whole"),
-                )
+                output = list(_output(list(blocks.values()), origin))
+                return wire.Reply(output, tokens(usage), ENDINGS.get(stop, "whole"))
     return None
+
+
+def tokens(usage: Json) -> wire.Tokens:
+    fresh, written, cached, out = (
+        usage.get(f"{kind}_tokens") or 0
+        for kind in ("input", "cache_creation_input", "cache_read_input", "output")
+    )
+    return fresh + cached + written, out, cached, written
 
 
 def _extend(block: Json, delta: Json, listener: Listener) -> None:

@@ -1,6 +1,7 @@
 """Which module drives which harness. Each has a `run` that is a `Harness`."""
 
 from importlib import import_module
+from importlib.util import find_spec
 
 from runners.harnesses.base import Harness, ModelError
 from sessions_app import prices
@@ -11,16 +12,27 @@ MODULES = {
     "open-responses": "responses",
     "anthropic": "messages",
     "scripted": "scripted",
+    "claude-sdk": "programs.claude",
+    "codex": "programs.codex",
+    "acp": "programs.acp",
 }
+# The package that a harness needs, and the extra that brings it.
+EXTRAS = {"claude-sdk": ("claude_agent_sdk", "claude"), "codex": ("codex_cli_bin", "codex")}
 
 
 def harness_for(executor: Executor) -> Harness:
-    module = MODULES.get(executor.harness)
+    module = _module(executor)
     if module is None:
         raise ModelError(
             "harness_not_configured",
             f"This server cannot run the harness {executor.harness!r}. "
             f"Set executor.harness to one of: {', '.join(available())}.",
+        )
+    if not _installed(executor.harness):
+        raise ModelError(
+            "harness_not_configured",
+            f"The harness {executor.harness!r} is not installed. In the server's environment, run: "
+            f"pip install 'omnigent-django[{EXTRAS[executor.harness][1]}]'",
         )
     if module == "responses" and not executor.use_responses:
         module = "chat"
@@ -28,7 +40,11 @@ def harness_for(executor: Executor) -> Harness:
 
 
 def available() -> list[str]:
-    return list(MODULES)
+    return list(filter(_installed, MODULES))
+
+
+def runs_program(executor: Executor) -> bool:
+    return (_module(executor) or "").startswith("programs.")
 
 
 def preload() -> None:
@@ -39,3 +55,11 @@ def preload() -> None:
     harness_for(executor)
     wire.preload()
     prices.has_price(executor, "gpt-5")
+
+
+def _module(executor: Executor) -> str | None:
+    return MODULES.get(executor.harness.partition(":")[0])  # `acp:goose` is `acp` with a label.
+
+
+def _installed(harness: str) -> bool:
+    return harness not in EXTRAS or find_spec(EXTRAS[harness][0]) is not None

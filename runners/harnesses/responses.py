@@ -30,7 +30,7 @@ def run(request: Request, listener: Listener, abort: Abort) -> Answer:
     origin = wire.origin_of(request, endpoint, PATH)
     body = _body(request, origin)
     reply = wire.exchange(
-        request, endpoint, PATH, body, lambda events: _read(events, listener, origin), abort
+        request, endpoint, PATH, body, lambda events: read(events, listener, origin), abort
     )
     return wire.answer_of(request, endpoint, reply)
 
@@ -106,7 +106,7 @@ def _part(part: str | Attachment) -> Json:
     return {"type": "input_file", "filename": part.filename, "file_data": data_url(part)}
 
 
-def _read(events: Iterator[Json], listener: Listener, origin: str) -> wire.Reply | None:
+def read(events: Iterator[Json], listener: Listener, origin: str) -> wire.Reply | None:
     finished = []  # Some servers leave the items out of the last event.
     for event in events:
         match event["type"].removeprefix("response."):
@@ -119,19 +119,15 @@ def _read(events: Iterator[Json], listener: Listener, origin: str) -> wire.Reply
             case "completed" | "incomplete":
                 response = event["response"]
                 items = response.get("output") or finished
-                usage = response.get("usage") or {}
-                cache = usage.get("input_tokens_details") or {}
-                return wire.Reply(
-                    [output for item in items if (output := _output(item, origin))],
-                    (
-                        usage.get("input_tokens"),
-                        usage.get("output_tokens"),
-                        cache.get("cached_tokens"),
-                        cache.get("cache_write_tokens"),
-                    ),
-                    _ending(response),
-                )
+                output = list(filter(None, (_output(item, origin) for item in items)))
+                return wire.Reply(output, tokens(response.get("usage") or {}), _ending(response))
     return None
+
+
+def tokens(usage: Json) -> wire.Tokens:
+    cache = usage.get("input_tokens_details") or {}
+    cached = cache.get("cached_tokens"), cache.get("cache_write_tokens")
+    return usage.get("input_tokens"), usage.get("output_tokens"), *cached
 
 
 def _ending(response: Json) -> wire.Ending:

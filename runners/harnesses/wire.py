@@ -26,6 +26,7 @@ DRAIN_SECONDS = 0.2
 MAX_EVENT_BYTES = 64 * 2**20
 TOKEN_LIMIT_OPTIONS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
+Tokens = Sequence[int | None]  # In the order of `Spend`: in, out, cache read and cache write.
 Ending = Literal["whole", "cut_off", "refused", "paused"]
 NOTES = {
     "cut_off": "[The answer was cut off at the model's limit of output tokens.]",
@@ -36,10 +37,10 @@ NOTES = {
 
 @dataclass(frozen=True)
 class Reply:
-    """What a stream held. `tokens` are in the order of `Spend`: in, out, cache read and write."""
+    """What a stream held."""
 
     output: Sequence[Output]
-    tokens: Sequence[int | None]
+    tokens: Tokens
     ending: Ending = "whole"
 
 
@@ -53,20 +54,19 @@ def exchange(
 ) -> Reply:
     """Post `body`, and give its events to `read`, which returns None if the last never came."""
     sdk, client = import_module(endpoint.vendor), _client(endpoint)
-    timeout = httpx2.Timeout(request.executor.retry.timeout_per_request_s, connect=CONNECT_SECONDS)
     try:
         with addresses.watch(abort):
             response = client.post(
                 path,
                 content=json.dumps(body, separators=(",", ":")).encode(),
-                options={"timeout": timeout},
+                options={"timeout": timeout_of(request)},
                 cast_to=object,
                 stream=True,
                 stream_cls=sdk.Stream[object],
             ).response
             with closing(response):
                 events = iter(httpx2.EventSource(response, MAX_EVENT_BYTES))
-                reply = read(_decoded(events, request, endpoint))
+                reply = read(decoded(events, request, endpoint))
                 # Only a connection that was read to its end can be used again.
                 with addresses.watch(abort, DRAIN_SECONDS), suppress(httpx2.HTTPError):
                     list(events)
@@ -81,11 +81,11 @@ def exchange(
             f"{redact(repr(error), endpoint)}. Check the base URL.",
         ) from None
     except sdk.APIConnectionError as error:
-        raise _unreachable(endpoint, error.__cause__ or error) from None
+        raise unreachable(endpoint, error.__cause__ or error) from None
     except httpx2.HTTPError as error:
-        raise _unreachable(endpoint, error) from None
+        raise unreachable(endpoint, error) from None
     if reply is None:
-        raise _unreachable(endpoint, EOFError("the stream ended before the answer did"))
+        raise unreachable(endpoint, EOFError("the stream ended before the answer did"))
     return reply
 
 
@@ -99,10 +99,16 @@ def answer_of(request: Request, endpoint: Endpoint, reply: Reply) -> Answer:
         output = _noted(output, NOTES[reply.ending])
     elif all(isinstance(item, Native) for item in output):
         output = []  # Providers refuse reasoning that is sent back with nothing after it.
-    spend = Spend(
-        endpoint.provider, request.executor.model or "", *(int(n or 0) for n in reply.tokens)
-    )
-    return Answer(output, priced(request.executor, spend))
+    return Answer(output, spend_of(request, endpoint, reply.tokens))
+
+
+def spend_of(request: Request, endpoint: Endpoint, tokens: Tokens) -> Spend:
+    counts = (int(count or 0) for count in tokens)
+    return priced(request.executor, Spend(endpoint.provider, request.executor.model or "", *counts))
+
+
+def timeout_of(request: Request) -> httpx2.Timeout:
+    return httpx2.Timeout(request.executor.retry.timeout_per_request_s, connect=CONNECT_SECONDS)
 
 
 def tool_call(
@@ -140,7 +146,7 @@ def _noted(output: list[Output], note: str) -> list[Output]:
     return [*others, Message("assistant", [note]), *calls]
 
 
-def _decoded(
+def decoded(
     events: Iterator[httpx2.ServerSentEvent], request: Request, endpoint: Endpoint
 ) -> Iterator[Json]:
     for event in events:
@@ -156,7 +162,7 @@ def _decoded(
         yield data
 
 
-def _unreachable(endpoint: Endpoint, cause: BaseException) -> ModelError:
+def unreachable(endpoint: Endpoint, cause: BaseException) -> ModelError:
     if isinstance(cause, addresses.PrivateAddress):
         return ModelError(
             "private_address", f"{cause}, which only an agent from an admin may use as base_url."
@@ -183,7 +189,7 @@ def _client(endpoint: Endpoint) -> Any:
         api_key=endpoint.key,
         base_url=endpoint.url,
         max_retries=0,
-        http_client=_pool(endpoint.public_only),
+        http_client=pool(endpoint.public_only),
     )
     if not endpoint.ambient:
         # The clients fill these from the server's environment, and have no option not to.
@@ -193,7 +199,7 @@ def _client(endpoint: Endpoint) -> Any:
 
 
 @cache
-def _pool(public_only: bool) -> httpx2.Client:
+def pool(public_only: bool) -> httpx2.Client:
     """Shared by every user, so it keeps no cookies."""
     return addresses.client(
         public_only=public_only,

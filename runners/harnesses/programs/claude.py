@@ -1,0 +1,162 @@
+"""Claude Code, through `claude-agent-sdk`."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import claude_agent_sdk as sdk
+
+from omnigent.core.abort import Abort
+from omnigent.core.text import Json
+from runners.harnesses import messages
+from runners.harnesses.base import Answer, Listener, Request, ToolSchema
+from runners.harnesses.endpoint import endpoint_for
+from runners.harnesses.programs import settings
+from runners.harnesses.programs.events import Delta, OwnTools, Said, Wanted
+from runners.harnesses.programs.launch import Launch
+
+CLI = Path(sdk.__file__).resolve().parent / "_bundled" / "claude"
+SERVER = "omnigent"
+# Its other tools need a person at a terminal, or a process that outlives the turn.
+TOOLS = ("Agent", "Bash", "Edit", "Glob", "Grep", "NotebookEdit", "Read", "Write")
+
+
+def run(request: Request, listener: Listener, abort: Abort) -> Answer:
+    if request.host is None:
+        return messages.run(request, listener, abort)
+    endpoint_for(request.executor, "anthropic", request.trusted)
+    return request.host.step(_converse, request, listener, abort)
+
+
+def _converse(launch: Launch) -> None:
+    earlier = launch.memory.conversation
+    kept = earlier and any(launch.home.glob(f".claude/projects/*/{earlier}.jsonl"))
+    asyncio.run(_Turn(launch).run(earlier if kept else None))
+
+
+class _Turn:
+    def __init__(self, launch: Launch) -> None:
+        self.launch = launch
+        self.tools = OwnTools(launch.post)
+        self.uses: dict[str, sdk.ToolUseBlock] = {}
+        self.seen: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
+
+    async def run(self, resume: str | None) -> None:
+        async def prompt() -> AsyncIterator[Json]:
+            parts = self.launch.memory.prompt(resumed=bool(resume))
+            content = [messages.block_of(part) for part in parts if part]
+            yield {"type": "user", "message": {"role": "user", "content": content}}
+
+        self.launch.stopped.check()
+        async with sdk.ClaudeSDKClient(self._options(resume)) as client:
+            self.launch.stopped.check()
+            await client.query(prompt())
+            async for message in client.receive_response():
+                self._hear(message)
+        if not isinstance(message, sdk.ResultMessage):
+            raise EOFError("it exited.")
+        if message.is_error:
+            raise RuntimeError(message.result or " ".join(message.errors or [message.subtype]))
+
+    def _options(self, resume: str | None) -> sdk.ClaudeAgentOptions:
+        launch, request = self.launch, self.launch.request
+        env = settings.claude(launch) | {"CLAUDE_CODE_ENTRYPOINT": "sdk-py"}
+        # The SDK would give the program the server's whole environment, so it starts a script.
+        command = launch.command([str(CLI)], env, [CLI])
+        web = ["WebSearch"] * request.web_search + ["WebFetch"] * launch.workspace.network
+        ours = sdk.create_sdk_mcp_server(SERVER, tools=[self._offer(t) for t in request.tools])
+        gate = sdk.HookMatcher(None, [self._gate], settings.FOREVER_MS / 1000, on_failure="block")
+        effort: Any = request.executor.reasoning_effort
+        return sdk.ClaudeAgentOptions(
+            cli_path=launch.script(command),
+            env=dict(command.env),
+            cwd=command.cwd,
+            stderr=launch.complaints.append,
+            max_buffer_size=100 * 2**20,
+            resume=resume,
+            model=request.executor.model and request.executor.model.removeprefix("anthropic/"),
+            effort=None if effort == "none" else messages.EFFORTS.get(effort, effort),
+            system_prompt={
+                "type": "preset",
+                "preset": "claude_code",
+                "append": request.instructions,
+                "snapshot": False,
+            },
+            tools=[*TOOLS, *web],
+            mcp_servers={SERVER: ours},
+            strict_mcp_config=True,
+            setting_sources=[],
+            permission_mode="default",
+            hooks={"PreToolUse": [gate]},
+            can_use_tool=_allow,
+            include_partial_messages=True,
+            verbatim_prompts=True,  # Else `@path` in a child's result would read that file.
+        )
+
+    def _offer(self, tool: ToolSchema) -> sdk.SdkMcpTool:
+        async def call(arguments: Json) -> Json:
+            output = await _reply(
+                lambda reply: self.launch.post(Wanted(tool.name, arguments, reply))
+            )
+            return {"content": [{"type": "text", "text": output}]}
+
+        schema = {"type": "object", "properties": {}} | tool.parameters
+        return sdk.SdkMcpTool(tool.name, tool.description, schema, call)
+
+    async def _gate(self, hook: Any, use_id: str | None, context: object) -> Any:
+        """Every call comes by here. `can_use_tool` would miss those that the program deems safe."""
+        key, name = hook["tool_use_id"], hook["tool_name"]
+        with suppress(TimeoutError):  # The text before the call is stored before it.
+            await asyncio.wait_for(self.seen[key].wait(), 1)
+        del self.seen[key]
+        decision = {"hookEventName": "PreToolUse", "permissionDecision": "allow"}
+        if not name.startswith(f"mcp__{SERVER}__"):
+            refusal = await _reply(
+                lambda reply: self.tools.ask(key, name, hook["tool_input"], reply)
+            )
+            if refusal is not None:
+                decision |= {"permissionDecision": "deny", "permissionDecisionReason": refusal}
+        return {"hookSpecificOutput": decision}
+
+    def _hear(self, message: object) -> None:
+        match message:
+            case sdk.SystemMessage(subtype="init"):
+                self.launch.memory.conversation = message.data["session_id"]
+            case sdk.StreamEvent(parent_tool_use_id=None, event={"delta": {"text": text}}):
+                self.launch.post(Delta("text", text))
+            case sdk.StreamEvent(parent_tool_use_id=None, event={"delta": {"thinking": text}}):
+                self.launch.post(Delta("reasoning", text))
+            case sdk.AssistantMessage(error=None) | sdk.UserMessage(content=list()):
+                main = isinstance(message, sdk.AssistantMessage) and not message.parent_tool_use_id
+                for block in message.content:
+                    self._hear_block(block, main)
+
+    def _hear_block(self, block: object, main: bool) -> None:
+        match block:
+            case sdk.TextBlock() if main:
+                self.launch.post(Said(block.text))
+            case sdk.ToolUseBlock():
+                self.uses[block.id] = block
+                self.seen[block.id].set()
+            case sdk.ToolResultBlock(tool_use_id=key, content=content):
+                use = self.uses.pop(key, None)
+                if use and not use.name.startswith(f"mcp__{SERVER}__"):
+                    if isinstance(content, list):
+                        content = "\n".join(p.get("text", f"[{p['type']}]") for p in content)
+                    self.tools.done(key, use.name, use.input, content or "")
+
+
+async def _reply(ask: Callable[[Callable[[str | None], None]], None]) -> str | None:
+    """Wait for what another thread gives to the function that `ask` is called with."""
+    reply: Future[str | None] = Future()
+    reply.set_running_or_notify_cancel()
+    ask(reply.set_result)
+    return await asyncio.wrap_future(reply)
+
+
+async def _allow(*call: object) -> sdk.PermissionResultAllow:
+    return sdk.PermissionResultAllow()

@@ -1,0 +1,159 @@
+"""Codex, through its app server."""
+
+import hashlib
+import json
+import shlex
+from collections.abc import Callable
+from contextlib import suppress
+
+from codex_cli_bin import bundled_codex_path, bundled_package_dir
+
+from omnigent.core.abort import Abort
+from omnigent.core.text import Json
+from runners.harnesses import responses
+from runners.harnesses.attachments import data_url, is_image
+from runners.harnesses.base import Answer, Attachment, Listener, Request
+from runners.harnesses.endpoint import endpoint_for
+from runners.harnesses.programs import settings
+from runners.harnesses.programs.events import Delta, Did, OwnTools, Said, Wanted
+from runners.harnesses.programs.launch import Launch
+from runners.harnesses.programs.rpc import Peer, RpcError
+
+
+def run(request: Request, listener: Listener, abort: Abort) -> Answer:
+    if request.host is None:
+        return responses.run(request, listener, abort)
+    endpoint_for(request.executor, "openai", request.trusted)
+    return request.host.step(_converse, request, listener, abort)
+
+
+def _converse(launch: Launch) -> None:
+    config = [
+        f"--config={key}={json.dumps(value)}" for key, value in settings.codex(launch).items()
+    ]
+    argv = [str(bundled_codex_path()), *config, "app-server"]
+    command = launch.command(argv, {"OPENAI_API_KEY": launch.token}, [bundled_package_dir()])
+    with launch.process(command) as process:
+        turn = _Turn(launch)
+        peer = Peer(process.stdout, process.stdin, turn.handle)
+        client = {"name": "omnigent", "version": "1"}
+        peer.request("initialize", clientInfo=client, capabilities={"experimentalApi": True})
+        peer.send(method="initialized")
+        turn.thread, resumed = _open(peer, launch)
+        peer.request(
+            "turn/start",
+            threadId=turn.thread,
+            input=[_input(part) for part in launch.memory.prompt(resumed)],
+            effort=launch.request.executor.reasoning_effort,
+        )
+        while turn.outcome is None:
+            peer.receive()
+    if turn.outcome["status"] != "completed":
+        raise RpcError((turn.outcome.get("error") or {}).get("message") or turn.outcome["status"])
+
+
+def _open(peer: Peer, launch: Launch) -> tuple[str, bool]:
+    """The thread, and whether it is an earlier one. A thread's tools cannot be changed."""
+    request = launch.request
+    tools = [
+        {
+            "type": "function",
+            "name": t.name,
+            "description": t.description,
+            "inputSchema": t.parameters,
+        }
+        for t in request.tools
+    ]
+    toolset = hashlib.sha256(json.dumps(tools).encode()).hexdigest()
+    options = {
+        "model": request.executor.model,
+        "cwd": str(launch.workspace.cwd),
+        "developerInstructions": request.instructions,
+        "approvalPolicy": "untrusted",  # Asks before every command and patch.
+        "approvalsReviewer": "user",
+        "sandbox": "danger-full-access",  # Its own sandbox cannot start inside ours.
+    }
+    thread, _, earlier = (launch.memory.conversation or "").partition(" ")
+    if earlier == toolset:
+        with suppress(RpcError):
+            peer.request("thread/resume", threadId=thread, excludeTurns=True, **options)
+            return thread, True
+    thread = peer.request("thread/start", dynamicTools=tools, **options)["thread"]["id"]
+    launch.memory.conversation = f"{thread} {toolset}"
+    return thread, False
+
+
+def _input(part: str | Attachment) -> Json:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    if is_image(part):
+        return {"type": "image", "url": data_url(part)}
+    return {"type": "text", "text": f"[{part.filename} is attached, but cannot be shown here.]"}
+
+
+class _Turn:
+    def __init__(self, launch: Launch) -> None:
+        self.post = launch.post
+        self.tools = OwnTools(launch.post)
+        self.thread = ""
+        self.outcome: Json | None = None
+        self.patches: dict[str, list[Json]] = {}
+
+    def handle(self, method: str, params: Json, answer: Callable[[Json], None]) -> bool:
+        def decide(refusal: str | None) -> None:
+            answer({"decision": "accept" if refusal is None else "decline"})
+
+        def give(output: str | None) -> None:
+            answer({"contentItems": [{"type": "inputText", "text": output}], "success": True})
+
+        match method:
+            case "item/tool/call":
+                self.post(Wanted(params["tool"], params["arguments"], give))
+            case "item/commandExecution/requestApproval":
+                arguments = {"command": _script(params.get("command") or "")}
+                self.tools.ask(params["itemId"], "shell", arguments, decide)
+            case "item/fileChange/requestApproval":
+                arguments = _patch(self.patches.pop(params["itemId"]))
+                self.tools.ask(params["itemId"], "apply_patch", arguments, decide)
+            case _:
+                self._hear(method, params, params.get("threadId") == self.thread)
+                return False
+        return True
+
+    def _hear(self, method: str, params: Json, main: bool) -> None:
+        match method, params.get("item"):
+            case "item/agentMessage/delta", _ if main:
+                self.post(Delta("text", params["delta"]))
+            case "item/reasoning/summaryTextDelta", _ if main:
+                self.post(Delta("reasoning", params["delta"]))
+            case "item/started", {"type": "fileChange"} as item:
+                self.patches[item["id"]] = item["changes"]
+            case "item/completed", {"type": "agentMessage", "text": text} if main:
+                self.post(Said(text))
+            case "item/completed", {"type": "commandExecution"} as item:
+                status = f"\n[exit code {code}]" if (code := item.get("exitCode")) else ""
+                arguments = {"command": _script(item["command"])}
+                self.tools.done(
+                    item["id"], "shell", arguments, (item.get("aggregatedOutput") or "") + status
+                )
+            case "item/completed", {"type": "fileChange"} as item:
+                self.tools.done(item["id"], "apply_patch", _patch(item["changes"]), item["status"])
+            case "item/completed", {"type": "webSearch" | "imageView"} as item:
+                self.post(Did(item["type"], item, ""))
+            case "turn/completed", _ if main:
+                self.outcome = params["turn"]
+
+
+def _script(command: str) -> str:
+    """Policies judge what the model wrote, not the `bash -lc` around it."""
+    with suppress(ValueError):
+        match shlex.split(command):
+            case [shell, "-lc" | "-c", script] if shell.endswith("sh"):
+                return script
+    return command
+
+
+def _patch(changes: list[Json]) -> Json:
+    moved = [path for change in changes if (path := change["kind"].get("move_path"))]
+    paths = [*(change["path"] for change in changes), *moved]
+    return {"path": paths[0], "paths": paths, "changes": changes}

@@ -1,0 +1,61 @@
+"""JSON-RPC with one message a line, which Codex, ACP and MCP all speak."""
+
+import json
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from typing import IO, Any
+
+from omnigent.core.text import Json
+
+MAX_LINE_BYTES = 100 * 2**20
+
+# Gets a method, its params, and a function that answers it at any time and from any thread.
+# Returns False for a method that it does not know.
+Handler = Callable[[str, Json, Callable[[Json], None]], bool]
+
+
+class RpcError(Exception):
+    pass
+
+
+class Peer:
+    """Messages are handled in their order, by the thread that is waiting for one."""
+
+    def __init__(
+        self, incoming: IO[bytes] | None, outgoing: IO[bytes] | None, handle: Handler
+    ) -> None:
+        assert incoming
+        assert outgoing
+        self._incoming, self._outgoing, self._handle = incoming, outgoing, handle
+        self._ids = count(1)
+        self._writing = threading.Lock()
+
+    def request(self, method: str, **params: Any) -> Json:
+        self.send(id=(asked := next(self._ids)), method=method, params=params)
+        while "method" in (message := self.receive()) or message.get("id") != asked:
+            pass
+        if error := message.get("error"):
+            raise RpcError(f"{error.get('message')} {error.get('data') or ''}".strip())
+        return message.get("result") or {}
+
+    def send(self, **message: Any) -> None:
+        """A peer that has gone is noticed where its messages are read."""
+        with self._writing, suppress(OSError, ValueError):
+            self._outgoing.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+            self._outgoing.flush()
+
+    def receive(self) -> Json:
+        """Read one message, and handle it unless it is an answer. Raises `EOFError`."""
+        if not (line := self._incoming.readline(MAX_LINE_BYTES)):
+            raise EOFError("it exited.")
+        if not line.startswith(b'{"'):  # Some programs also log to stdout.
+            return {}
+        message = json.loads(line)
+        if method := message.get("method"):
+            params, asked = message.get("params") or {}, message.get("id")
+            known = self._handle(method, params, lambda result: self.send(id=asked, result=result))
+            if not known and asked is not None:
+                self.send(id=asked, error={"code": -32601, "message": f"{method} is not supported"})
+        return message
