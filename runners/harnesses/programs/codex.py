@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from codex_cli_bin import bundled_codex_path, bundled_package_dir
@@ -28,10 +28,7 @@ def run(request: Request, listener: Listener, abort: Abort) -> Answer:
 
 
 def _converse(launch: Launch) -> None:
-    config = [
-        f"--config={key}={json.dumps(value)}" for key, value in settings.codex(launch).items()
-    ]
-    argv = [str(bundled_codex_path()), *config, "app-server"]
+    argv = [str(bundled_codex_path()), *_flags(settings.codex(launch)), "app-server"]
     command = launch.command(argv, {"OPENAI_API_KEY": launch.token}, [bundled_package_dir()])
     with launch.process(command) as process:
         turn = _Turn(launch)
@@ -50,6 +47,14 @@ def _converse(launch: Launch) -> None:
             peer.receive()
     if turn.outcome["status"] != "completed":
         raise RpcError((turn.outcome.get("error") or {}).get("message") or turn.outcome["status"])
+
+
+def _flags(config: Json, table: str = "") -> Iterator[str]:
+    for key, value in config.items():
+        if isinstance(value, dict):
+            yield from _flags(value, f"{table}{key}.")
+        else:
+            yield f"--config={table}{key}={json.dumps(value)}"
 
 
 def _open(peer: Peer, launch: Launch) -> tuple[str, bool]:

@@ -31,7 +31,7 @@ def claude(launch: Launch) -> dict[str, str]:
 
 
 def codex(launch: Launch) -> Json:
-    """Keys of `config.toml`."""
+    """What `config.toml` would hold."""
     retries = launch.request.executor.retry.max_retries
     provider = {
         "name": "omnigent",
@@ -43,11 +43,11 @@ def codex(launch: Launch) -> Json:
     }
     return {
         "model_provider": "omnigent",
-        **{f"model_providers.omnigent.{key}": value for key, value in provider.items()},
+        "model_providers": {"omnigent": provider},
         "web_search": "live" if launch.request.web_search else "disabled",
         "check_for_update_on_startup": False,
-        "analytics.enabled": False,
-        "feedback.enabled": False,
-        "otel.metrics_exporter": "none",
-        **{f"features.{name}": False for name in _CODEX_OFF},
+        "analytics": {"enabled": False},
+        "feedback": {"enabled": False},
+        "otel": {"metrics_exporter": "none"},
+        "features": dict.fromkeys(_CODEX_OFF, False),
     }
