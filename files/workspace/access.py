@@ -67,6 +67,26 @@ class Workspace:
                 aliases[path] = real
         return wider
 
+    def within(self, ceiling: "Workspace") -> "Workspace":
+        """With no access to files that `ceiling` lacks."""
+        paths = {*self.rules, *ceiling.rules}
+        shown = self.dot_files
+        if ceiling.dot_folders and "*" not in ceiling.dot_files:
+            shown = tuple(name for name in ceiling.dot_files if name in shown or "*" in shown)
+        return replace(
+            self,
+            rules={path: min(self.access(path), ceiling.access(path)) for path in paths},
+            dot_folders=(*self.dot_folders, *ceiling.dot_folders),
+            dot_files=shown,
+        )
+
+    def confined(self) -> "Workspace":
+        """Sandboxed, with nothing beyond the workspace: no other path, network or variable."""
+        rules = {path: rule for path, rule in self.rules.items() if path.is_relative_to(self.root)}
+        rules |= {path: self.access(path) for path in (self.root, self.cwd)}
+        rules |= {path: rule for path, rule in self.rules.items() if rule is Access.HIDDEN}
+        return replace(self, rules=rules, aliases={}, sandboxed=True, network=False, passthrough=())
+
     def resolve(self, path: str, need: Access = Access.READ, *, follow: bool = True) -> Path:
         """Where `path` leads, if that is allowed. Without `follow`, a last link stands for itself.
 

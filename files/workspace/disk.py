@@ -77,9 +77,9 @@ def entries(workspace: Workspace, path: str = ".") -> list[Entry]:
     return sorted(listed, key=lambda each: each.path)
 
 
-def walk(workspace: Workspace, skip: Callable[[Entry], bool]) -> Iterator[Entry]:
-    """Every entry under the root, each folder before what it holds."""
-    folders, count = [""], 0
+def walk(workspace: Workspace, skip: Callable[[Entry], bool], top: str = "") -> Iterator[Entry]:
+    """Every entry under `top`, a path from the root; each folder before what it holds."""
+    folders, count = [top], 0
     while folders:
         try:
             listed = entries(workspace, str(workspace.root / folders.pop()))

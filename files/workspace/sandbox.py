@@ -11,7 +11,6 @@ from files.workspace.process import NO_SANDBOX, Command, inherited
 from omnigent.core.errors import Unavailable
 
 PYTHON = (Path(sys.prefix), Path(sys.base_prefix))
-SHELL = "/bin/bash" if Path("/bin/bash").exists() else "/bin/sh"
 
 # Of /etc, only what programs need: the rest holds the machine's and other services' secrets.
 _SYSTEM = [
@@ -59,10 +58,6 @@ def command(
     pinned = "--bind-fd" in options or "--ro-bind-fd" in options
     pin = [sys.executable, "-IS", str(Path(__file__).with_name("pin.py"))] if pinned else []
     return Command([*pin, bwrap, *options, "--", *argv], _ENVIRONMENT | env, Path("/"), True)
-
-
-def shell(workspace: Workspace, script: str) -> Command:
-    return command(workspace, [SHELL, "-c", script])
 
 
 def _mounts(workspace: Workspace) -> Iterator[str]:

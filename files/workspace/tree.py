@@ -8,6 +8,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from omnigent.core.errors import Refusal
+
+
+class WorkspaceMissing(Refusal):
+    status, code = 410, "workspace_missing"
+
 
 @dataclass(frozen=True)
 class TreeFolder:
@@ -36,8 +42,11 @@ class TreeFolder:
     @contextmanager
     def locked(self, name: str) -> Iterator[None]:
         """Shut out other threads and processes. No sandbox can see the lock, so none holds it."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        with (self.path / f"{name}.lock").open("w") as lock:
+        try:
+            lock = (self.path / f"{name}.lock").open("w")
+        except FileNotFoundError:
+            raise WorkspaceMissing("The workspace was deleted") from None
+        with lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
@@ -56,6 +65,8 @@ class TreeFolder:
 
 def remove(folder: Path) -> None:
     """Unlike `shutil.rmtree`, this copes with read-only folders and with any depth."""
-    if folder.exists():
+    for _ in range(5):  # A program that is being killed may still be writing.
+        if not folder.exists():
+            return
         subprocess.run(["chmod", "-R", "u+rwX", folder], check=False, capture_output=True)
-        subprocess.run(["rm", "-rf", folder], check=False)
+        subprocess.run(["rm", "-rf", folder], check=False, capture_output=True)

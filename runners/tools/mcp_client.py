@@ -5,7 +5,7 @@ import json
 import tempfile
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Hashable, Mapping
 from concurrent.futures import CancelledError, Future
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -37,10 +37,11 @@ class Server:
 
     name: str
     key: Hashable
-    target: Callable[[], Command | Endpoint]
+    target: Command | Endpoint
     timeout: float
     idle_seconds: float
     wanted: Callable[[], bool]
+    secrets: Collection[str] = field(default=(), repr=False)  # Kept out of errors.
 
     def tools(self, abort: Abort) -> list[ToolSchema]:
         async def listing(client: "Client") -> list[ToolSchema]:
@@ -81,6 +82,8 @@ class Server:
             reason = connection.failure or "the connection closed"
         except Exception as error:
             reason = connection.failure or _reason(error)
+        for secret in self.secrets:
+            reason = reason.replace(secret, "***")
         raise Unavailable(f"MCP server {self.name}: {reason}")
 
 
@@ -88,7 +91,7 @@ class _Connection:
     """Owns a thread with an event loop, and so leaves nothing behind when it closes."""
 
     def __init__(self, server: Server) -> None:
-        self.server, self.target = server, server.target()
+        self.server = server
         self.failure = ""
         self.calls, self.used = 0, time.monotonic()
         self.loop = asyncio.new_event_loop()
@@ -125,7 +128,7 @@ class _Connection:
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             try:
                 async with asyncio.timeout(self.server.timeout) as opening:
-                    async with _connected(self.target, log) as client:
+                    async with _connected(self.server.target, log) as client:
                         opening.reschedule(None)
                         self.client.set_result(client)
                         await self._until_unwanted()

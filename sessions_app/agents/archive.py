@@ -15,7 +15,7 @@ from omnigent.core.errors import Invalid
 from omnigent.core.text import clean
 from sessions_app.agents.document import refusal
 from sessions_app.agents.layout import CONFIG, YAML_SUFFIXES, named_file
-from sessions_app.agents.source import Source
+from sessions_app.agents.source import Node, Source
 
 MAX_ENTRIES = 10_000
 MAX_UNPACKED_BYTES = 100 * 2**20
@@ -46,7 +46,7 @@ def unpack(data: bytes) -> dict[str, bytes]:
         with _open(data) as stream:
             # Measured before anything is kept, so that a bomb costs no memory.
             while stream.read(2**20):
-                _check_totals(0, stream.tell())
+                check_totals(0, stream.tell())
             stream.seek(0)
             with tarfile.open(fileobj=stream, mode="r:", tarinfo=_Entry, encoding="utf-8") as tar:
                 return dict(_members(tar))
@@ -83,12 +83,17 @@ def read_path(path: Path) -> dict[str, bytes]:
         root = Source({path.name: content}).yaml(path.name)
         if path.name == CONFIG and root.get("spec_version").value is not None:
             return read_path(path.parent)
-        texts = (node.text for keys, node in root.walk() if keys[-1:] == ("instructions",))
-        named = {path.parent / file for text in texts if text and (file := named_file(text))}
+        named = {path.parent / file for file in instruction_files(root)}
         files = _read_files(path.parent, filter(os.path.isfile, named))
         return files | {"agent.yaml" if path.name == CONFIG else clean(path.name): content}
     except OSError as error:
         raise refusal(str(error.filename or path), f"cannot be read: {error.strerror}") from None
+
+
+def instruction_files(agent: Node) -> set[str]:
+    """The paths that the `instructions` of an agent file may be naming."""
+    texts = (node.text for keys, node in agent.walk() if keys[-1:] == ("instructions",))
+    return {file for text in texts if text and (file := named_file(text))}
 
 
 def _open(data: bytes) -> IO[bytes]:
@@ -102,7 +107,7 @@ def _members(tar: tarfile.TarFile) -> Iterator[tuple[str, bytes]]:
     paths: dict[str, tarfile.TarInfo] = {}
     size = 0
     for count, entry in enumerate(tar, 1):
-        _check_totals(count, size := size + entry.size)
+        check_totals(count, size := size + entry.size)
         shown = clean(entry.name[:200])
         parts = [part for part in entry.name.replace("\\", "/").split("/") if part not in ("", ".")]
         if entry.name.startswith(("/", "\\")) or entry.name[1:3] in (":/", ":\\") or ".." in parts:
@@ -137,7 +142,7 @@ def _walk(folder: Path) -> Iterator[Path]:
 def _read_files(folder: Path, paths: Iterable[Path]) -> dict[str, bytes]:
     files, size = {}, 0
     for count, path in enumerate(paths, 1):
-        _check_totals(count, size := size + path.stat().st_size)
+        check_totals(count, size := size + path.stat().st_size)
         if not path.is_file() or not path.resolve().is_relative_to(folder.resolve()):
             raise refusal(str(path), "is not a regular file inside the agent's folder")
         files[clean(path.relative_to(folder).as_posix())] = path.read_bytes()
@@ -148,7 +153,7 @@ def _is_litter(name: str) -> bool:
     return name in _LITTER or name.startswith(("._", ".env."))
 
 
-def _check_totals(entries: int, size: int) -> None:
+def check_totals(entries: int, size: int) -> None:
     if entries > MAX_ENTRIES:
         raise Invalid(f"the bundle has more than {MAX_ENTRIES:,} entries")
     if size > MAX_UNPACKED_BYTES:

@@ -6,7 +6,7 @@ from files.workspace import process, sandbox
 from files.workspace.tree import TreeFolder
 from omnigent.core.abort import Abort
 from sessions_app.agents.spec import OsEnv
-from sessions_app.workspaces import lay_out
+from sessions_app.workspace_layout import lay_out
 
 
 @pytest.fixture
@@ -37,6 +37,6 @@ def sh():
         pytest.skip("bubblewrap is not installed")
 
     def sh(workspace, script, timeout=60, abort=None, **options):
-        return process.run(sandbox.shell(workspace, script), timeout, abort or Abort(), **options)
+        return process.run(sandbox.command(workspace, ["bash", "-c", script]), timeout, abort or Abort(), **options)
 
     return sh

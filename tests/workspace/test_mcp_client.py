@@ -13,7 +13,7 @@ from files.workspace.process import Command
 from omnigent.core.abort import Abort, Aborted
 from omnigent.core.errors import Invalid, Unavailable
 from runners.tools.mcp_client import Endpoint, Server
-from tests.workspace.test_sandbox import until
+from tests.support.waiting import until
 
 SCRIPT = str(Path(__file__).parents[1] / "support/mcp_server.py")
 
@@ -25,7 +25,7 @@ def connect():
     def connect(target, timeout=60, wanted=lambda: not done.is_set()):
         if isinstance(target, list):
             target = Command(target, {}, Path("/"))
-        return Server("test", uuid.uuid4(), lambda: target, timeout, 0.1, wanted)
+        return Server("test", uuid.uuid4(), target, timeout, 0.1, wanted)
 
     yield connect
     done.set()

@@ -125,7 +125,7 @@ def test_a_mask_survives_an_attempt_to_rename_its_folder(make, sh):
 def test_a_write_path_that_is_a_link_grants_nothing(make, sh, tmp_path):
     (tmp_path / "theirs").mkdir()
     workspace = make(write_paths=["out"])
-    prepared = sandbox.shell(workspace, "echo x > out/file")
+    prepared = sandbox.command(workspace, ["touch", "out/file"])
     (workspace.root / "out").rmdir()
     (workspace.root / "out").symlink_to(tmp_path / "theirs")
     assert "became a link" in process.run(prepared, 60, Abort()).stderr

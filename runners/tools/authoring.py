@@ -1,0 +1,93 @@
+"""Tools with which an agent reads other agents' files, and runs agents that it wrote."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import PurePosixPath
+from typing import Any
+
+from files.workspace import disk
+from files.workspace.access import Workspace
+from omnigent.core.errors import Forbidden, Invalid, NotFound
+from omnigent.core.text import Json, clean
+from runners.tools.base import Effect, Tool, Use, tool
+from runners.tools.children import sys_session_create
+from runners.tools.workspace import workspace_for
+from runners.work import Work
+from sessions_app import access, catalog
+from sessions_app.agents import archive, masking
+from sessions_app.agents.document import Source
+from sessions_app.agents.layout import CONFIG, YAML_SUFFIXES
+
+CONFIG_PATH = {
+    "type": "string",
+    "description": "Instead of agent_id: an agent's YAML file, folder or archive in the workspace.",
+}
+
+
+def offer(work: Work) -> Iterator[Tool]:
+    if work.spec.os_env and not work.session.is_subtask:
+        yield sys_agent_download
+        if work.spec.spawn:
+            yield sys_session_create.but(effect=Effect.OUTSIDE, describe=_schema, run=_create)
+
+
+@tool(Effect.OUTSIDE)
+def sys_agent_download(use: Use, session_id: str, dest_filename: str | None = None) -> Json:
+    """Save the files of a session's agent to the workspace as a tar.gz, with its keys masked."""
+    session = access.reachable_from(use.session).filter(id=session_id).first()
+    if session is None:
+        return {"error": "session_not_found", "session_id": session_id}
+    agent, workspace = session.agent, workspace_for(use.work)
+    path = dest_filename or f"{agent.name}.tar.gz"
+    bundle = archive.pack(masking.mask(catalog.files_of(agent)))
+    disk.write(workspace, path, bundle)
+    saved = {"path": str(workspace.resolve(path)), "bytes_written": len(bundle)}
+    return saved | {"agent_id": agent.id, "name": agent.name, "version": agent.version}
+
+
+def _schema() -> Json:
+    schema = sys_session_create.describe()
+    properties = schema["properties"] | {"config_path": CONFIG_PATH}
+    return {"type": "object", "properties": properties}
+
+
+def _create(use: Use, arguments: Json) -> Any:
+    path = arguments.get("config_path")
+    if bool(path) == bool(arguments.get("agent_id")) or not isinstance(path or "", str):
+        raise Invalid("sys_session_create requires either agent_id or config_path, and not both")
+    if path:
+        upload = catalog.Upload(_agent_files(workspace_for(use.work), path), trusted=False)
+        arguments = arguments | {"agent_id": catalog.register(use.session.owner, upload).id}
+    with use.work.lease.tx() as use.tree:
+        return sys_session_create.run(use, arguments)
+
+
+def _agent_files(workspace: Workspace, path: str) -> catalog.Files:
+    """What `archive.read_path` gives, of the files that the agent itself may read."""
+    named = disk.entry(workspace, path)
+    file = PurePosixPath(named.path)
+    if named.is_folder:
+        return _folder(workspace, named.path)
+    content = disk.read(workspace, path)
+    if file.suffix.lower() not in YAML_SUFFIXES:
+        return archive.unpack(content)
+    agent = Source({file.name: content}).yaml(file.name)
+    if file.name == CONFIG and agent.get("spec_version").value is not None:
+        return _folder(workspace, str(file.parent))
+    files = {"agent.yaml" if file.name == CONFIG else clean(file.name): content}
+    for name in archive.instruction_files(agent):
+        with suppress(NotFound, Invalid, Forbidden):  # Then the text is the prompt itself.
+            files[name] = disk.read(workspace, str(workspace.root / file.parent / name))
+        archive.check_totals(len(files), sum(map(len, files.values())))
+    return files
+
+
+def _folder(workspace: Workspace, top: str) -> catalog.Files:
+    files, size = {}, 0
+    for each in disk.walk(workspace, lambda each: each.name in disk.GENERATED, top):
+        if each.is_file:
+            content = disk.read(workspace, str(workspace.root / each.path))
+            files[clean(os.path.relpath(each.path, top))] = content
+            archive.check_totals(len(files), size := size + len(content))
+    return files

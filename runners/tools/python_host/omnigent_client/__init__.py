@@ -1,0 +1,5 @@
+"""Stands in for the client package in the process that runs a bundle's Python tools."""
+
+from .tools import ToolState, tool
+
+__all__ = ["ToolState", "tool"]
