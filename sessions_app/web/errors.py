@@ -1,0 +1,44 @@
+"""Failures as pages for a browser, and as the API's JSON for any other client."""
+
+from http import HTTPStatus
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.template.loader import render_to_string
+
+from omnigent.core.errors import Forbidden, NotFound, Refusal
+from sessions_app.api import errors
+
+
+def error_page(request: HttpRequest, refusal: Refusal) -> HttpResponse:
+    if "HX-Request" in request.headers:
+        return errors.answer(refusal)
+    return render(request, "error.html", _context(refusal), status=refusal.status)
+
+
+def _context(refusal: Refusal) -> dict[str, object]:
+    return {"refusal": refusal, "phrase": HTTPStatus(refusal.status).phrase.capitalize()}
+
+
+def _wants_page(request: HttpRequest) -> bool:
+    in_api = request.path.startswith(("/v1/", "/api/"))
+    return not in_api and "text/html" in request.headers.get("Accept", "")
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if not _wants_page(request):
+        return errors.not_found(request, exception)
+    return error_page(request, NotFound("There is no page at this address."))
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    if not _wants_page(request):
+        return errors.server_error(request)
+    refusal = Refusal("The server failed; its log has the details.")
+    refusal.status = 500
+    # Without the request: looking up its user may be what failed.
+    return HttpResponse(render_to_string("error.html", _context(refusal)), status=500)
+
+
+def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    return error_page(request, Forbidden("This form has expired. Reload the page and try again."))

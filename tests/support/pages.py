@@ -1,0 +1,24 @@
+"""Checks that every page must pass."""
+
+from axe_playwright_python.sync_playwright import Axe
+
+PHONE = {"width": 390, "height": 780}
+
+
+def check(page):
+    """No serious axe finding and no sideways scrolling: wide and light, then narrow and dark."""
+    wide = page.viewport_size
+    for size, scheme in ((wide, "light"), (PHONE, "dark")):
+        page.set_viewport_size(size)
+        page.emulate_media(color_scheme=scheme)
+        found = Axe().run(page, options={"resultTypes": ["violations"], "preload": False})
+        serious = [
+            (each["id"], node["html"], node["failureSummary"])
+            for each in found.response["violations"]
+            if each["impact"] in ("serious", "critical")
+            for node in each["nodes"]
+        ]
+        assert serious == [], serious
+        assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
+    page.set_viewport_size(wide)
+    page.emulate_media(color_scheme="light")
