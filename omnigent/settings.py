@@ -72,6 +72,7 @@ INSTALLED_APPS = [
     "omnigent",
     "sessions_app",
     "files",
+    "django_htmx",
     "django.contrib.admin",
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -83,6 +84,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "sessions_app.guard.guard",
     "servestatic.middleware.ServeStaticMiddleware",
+    "sessions_app.web.base.content_security_policy",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
@@ -101,10 +103,12 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-            ]
+            ],
+            "builtins": ["sessions_app.templatetags.ui"],
         },
     }
 ]
+CSRF_FAILURE_VIEW = "sessions_app.web.errors.csrf_failure"
 STATIC_URL = "/static/"
 SERVESTATIC_USE_FINDERS = True
 SERVESTATIC_USE_MANIFEST = False

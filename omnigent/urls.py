@@ -2,15 +2,12 @@
 
 from django.contrib import admin
 from django.urls import include, path
-from django.views.generic import RedirectView
 
-from sessions_app.api import errors
-from sessions_app.web import login
+from sessions_app.web import errors
 
 urlpatterns = [
     path("", include("sessions_app.api.urls")),
-    path("", RedirectView.as_view(url="/admin/")),
-    path("login/<secret>", login.link),
+    path("", include("sessions_app.web.urls")),
     path("admin/", admin.site.urls),
 ]
 handler404 = errors.not_found
