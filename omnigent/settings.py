@@ -42,9 +42,22 @@ if _database["ENGINE"].endswith("sqlite3"):
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
     }
 else:
-    _pool = {"min_size": 1, "max_size": env.int("OMNIGENT_DATABASE_POOL", 10)}
-    _database["OPTIONS"] = {**_database.get("OPTIONS", {}), "pool": _pool}
-    _database["CONN_HEALTH_CHECKS"] = True
+    _database["ENGINE"] = "omnigent.core.postgresql"
+    _database["OPTIONS"] = {
+        "connect_timeout": 5,
+        "tcp_user_timeout": 15_000,
+        # PostgreSQL takes a tree's lock back from a process that froze while it held it.
+        "options": f"-c idle_in_transaction_session_timeout={LEASE_SECONDS * 1000:.0f}",
+        **_database.get("OPTIONS", {}),
+        "pool": {
+            "min_size": 2,
+            "max_size": env.int("OMNIGENT_DATABASE_POOL", 10),
+            "timeout": 15,
+            # Try every second, in place of a back-off that would outlast the outage.
+            "reconnect_timeout": 1,
+            "reconnect_failed": lambda pool: pool.check(),
+        },
+    }
 DATABASES = {"default": _database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 

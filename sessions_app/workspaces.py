@@ -29,7 +29,9 @@ ATTACHMENTS = "attachments"
 def own_folder(user: User, path: str) -> str:
     """Check the folder that a new tree is asked to work in."""
     if not user.is_superuser:
-        raise Forbidden("workspace: only an admin may have a session work in a folder of the server.")
+        raise Forbidden(
+            "workspace: only an admin may have a session work in a folder of the server."
+        )
     if not Path(path).is_absolute() or not os.path.isdir(path):  # noqa: PTH112
         raise Invalid(f"workspace: {path} is not the absolute path of a folder on the server.")
     if any(Path(path).resolve().is_relative_to(secret) for secret in _secrets()):

@@ -26,13 +26,17 @@ def shared_servers(tmp_path_factory):
 
 @pytest.fixture
 def mode():
-    """How servers run. A test marked `both_modes` runs again with Redis and a runner process."""
+    """How servers run: see `Server`."""
     return "default"
 
 
 def pytest_generate_tests(metafunc):
-    if metafunc.definition.get_closest_marker("both_modes"):
-        metafunc.parametrize("mode", ["default", "redis"])
+    """Tests under api/, and those marked `both_modes`, run again on PostgreSQL, Redis and S3."""
+    test = metafunc.definition
+    twice = test.path.parent.name == "api" or test.get_closest_marker("both_modes")
+    chosen = any(mark.args[0] == "mode" for mark in test.iter_markers("parametrize"))
+    if twice and "mode" in metafunc.fixturenames and not chosen:
+        metafunc.parametrize("mode", ["default", "postgres"])
 
 
 @pytest.fixture

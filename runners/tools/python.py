@@ -29,7 +29,9 @@ def offer(work: Work) -> Iterator[Tool]:
     for file in work.spec.python_files:
         for each in _describe(work, file):
             name, schema = each["name"], partial(dict, each["parameters"])
-            yield Tool(name, each["description"], schema, Effect.OUTSIDE, partial(_call, file, name))
+            yield Tool(
+                name, each["description"], schema, Effect.OUTSIDE, partial(_call, file, name)
+            )
 
 
 def _describe(work: Work, file: str) -> list[Json]:
@@ -51,7 +53,10 @@ def _call(file: str, name: str, use: Use, arguments: Json) -> str:
 
 def _host(work: Work, file: str, request: Json, timeout: float) -> str:
     launcher = Launcher(work)
-    request = request | {"file": str(launcher.bundle / file), "state": str(launcher.workspace.state)}
+    request = request | {
+        "file": str(launcher.bundle / file),
+        "state": str(launcher.workspace.state),
+    }
     command = launcher.command([sys.executable, "-I", str(HOST / "host.py")], readable=[HOST])
     done = process.run(command, timeout, work.abort, stdin=json.dumps(request).encode())
     if done.exit_code is None:

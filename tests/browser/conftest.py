@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.servers import need
+from tests.support.processes import need
 
 expect.set_options(timeout=30_000)
 

@@ -1,101 +1,52 @@
-"""Real processes: the server, runners and Redis."""
+"""Our own processes, with the services that a mode needs."""
 
 import os
 import re
-import shutil
 import signal
-import socket
 import subprocess
 import sys
-from pathlib import Path
-
-import pytest
 
 from tests.support.api import Api
-from tests.support.waiting import until
+from tests.support.processes import ROOT, Process
+from tests.support.services import Postgres, Redis, shared_s3
 
-ROOT = Path(__file__).resolve().parents[2]
-OURS = re.compile(r"OMNIGENT_|OPENAI_|ANTHROPIC_|REDIS_URL|DATABASE_URL|DJANGO_")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def need(program):
-    return shutil.which(program) or pytest.skip(f"{program} is not installed")
-
-
-class Process:
-    """A program whose output goes to a file."""
-
-    def __init__(self, command, log, env=None):
-        self.log = log
-        with log.open("w") as output:
-            self.popen = subprocess.Popen(
-                command, env=env, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=output, stderr=output
-            )
-
-    @property
-    def output(self):
-        return self.log.read_text()
-
-    def wait_for(self, pattern):
-        def found():
-            ended = self.popen.poll() is not None
-            match = re.search(pattern, self.output)
-            assert match or not ended, f"It ended early:\n{self.output}"
-            return match
-
-        return until(found, lambda: f"{pattern!r} in:\n{self.output}")
-
-    def stop(self, how=signal.SIGKILL):
-        self.popen.send_signal(how)
-        return self.popen.wait(60)
-
-
-class Redis:
-    def __init__(self, folder):
-        self.folder, self.port = folder, free_port()
-        self.url = f"redis://127.0.0.1:{self.port}/0"
-        self.start()
-
-    def start(self):
-        command = [
-            need("redis-server"),
-            "--port",
-            str(self.port),
-            "--bind",
-            "127.0.0.1",
-            "--save",
-            "",
-        ]
-        self.process = Process(command, self.folder / "redis.log")
-        self.process.wait_for("Ready to accept")
+OURS = re.compile(r"OMNIGENT_|OPENAI_|ANTHROPIC_|AWS_|REDIS_URL|DATABASE_URL|DJANGO_")
 
 
 class Server:
-    """`manage.py serve` on a folder of its own. In the mode "redis", with a runner beside it."""
+    """`manage.py serve` on a folder of its own.
+
+    The mode "redis" adds Redis and a runner process; "postgres" adds PostgreSQL and S3 to those.
+    """
 
     def __init__(self, folder, mode="default", flags=("--no-auth",), env=None):
         self.folder, self.mode, self.flags = folder, mode, list(flags)
         self.data, self.port, self.processes = folder / "data", 0, []
         self.env = {name: value for name, value in os.environ.items() if not OURS.match(name)}
         self.env |= {"OMNIGENT_DATA_DIR": str(self.data), **(env or {})}
-        self.redis = self.web = self.runner = None
-        if mode == "redis":
+        self.source = ROOT
+        self.redis = self.postgres = self.web = self.runner = None
+        if mode == "postgres":
+            self.s3 = shared_s3()
+            self.postgres = Postgres()
+            self.env = self.s3.new_bucket() | {"DATABASE_URL": self.postgres.url} | self.env
+        if mode != "default":
             self.redis = Redis(folder)
             self.env["REDIS_URL"] = self.redis.url
 
     def start(self):
-        apart = ["--no-runner"] if self.redis else []
-        self.web = self.spawn("serve", "--port", str(self.port), *self.flags, *apart)
-        self.url, port = self.web.wait_for(r"Serving on (http://\S+:(\d+)),").groups()
-        self.port = int(port)
+        self.web = self.add_web(self.port)
+        self.url, self.port = self.web.url, self.web.port
         if self.redis:
             self.runner = self.add_runner()
         return self
+
+    def add_web(self, port=0):
+        apart = ["--no-runner"] if self.redis else []
+        web = self.spawn("serve", "--port", str(port), *self.flags, *apart)
+        found = web.wait_for(r"Serving on (http://\S+:(\d+)),")
+        web.url, web.port = found[1], int(found[2])
+        return web
 
     def add_runner(self):
         runner = self.spawn("runner")
@@ -104,8 +55,9 @@ class Server:
 
     def spawn(self, *arguments):
         log = self.folder / f"{len(self.processes)}-{arguments[0]}.log"
-        self.processes.append(Process([sys.executable, "manage.py", *arguments], log, self.env))
-        return self.processes[-1]
+        process = Process([sys.executable, "manage.py", *arguments], log, self.env, self.source)
+        self.processes.append(process)
+        return process
 
     def manage(self, *arguments, env=None, stdin=""):
         """Run a command to its end, on this server's data."""
@@ -117,7 +69,7 @@ class Server:
 
     def stop(self, how=signal.SIGKILL):
         """By default as `kill -9` does. Gives the exit statuses."""
-        return [process.stop(how) for process in self.processes if process.popen.poll() is None]
+        return [process.stop(how) for process in self.processes if process.alive]
 
     def restart(self, how=signal.SIGKILL):
         self.stop(how)
@@ -125,8 +77,8 @@ class Server:
 
     def close(self):
         self.stop()
-        if self.redis:
-            self.redis.process.stop()
+        for service in filter(None, [self.redis, self.postgres]):
+            service.close()
 
     @property
     def output(self):
@@ -136,9 +88,10 @@ class Server:
     def token(self):
         return (self.data / "token").read_text().strip()
 
-    def api(self, user=None, token=None):
+    def api(self, user=None, token=None, web=None):
         """A client: as the admin, as a user named by header (`--no-auth`), or with a token."""
         if token is None and "--no-auth" not in self.flags:
             token = self.token
         headers = {"X-Forwarded-Email": user} if user else {}
-        return Api(self.url, headers | ({"Authorization": f"Bearer {token}"} if token else {}))
+        url = web.url if web else self.url
+        return Api(url, headers | ({"Authorization": f"Bearer {token}"} if token else {}))

@@ -37,6 +37,8 @@ def sh():
         pytest.skip("bubblewrap is not installed")
 
     def sh(workspace, script, timeout=60, abort=None, **options):
-        return process.run(sandbox.command(workspace, ["bash", "-c", script]), timeout, abort or Abort(), **options)
+        return process.run(
+            sandbox.command(workspace, ["bash", "-c", script]), timeout, abort or Abort(), **options
+        )
 
     return sh
