@@ -14,6 +14,7 @@ class File(models.Model):
     size = models.BigIntegerField()
     # Bytes never change, so copies share them, and copying needs no network call.
     blob = models.CharField(max_length=64, db_index=True)
+    produced = models.BooleanField(default=False, help_text="By the agent, for the user.")
     created_at = models.DateTimeField(default=timezone.now)
 
     def __str__(self) -> str:

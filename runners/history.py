@@ -15,6 +15,7 @@ from sessions_app import content
 from sessions_app.lifecycle import reports
 from sessions_app.lifecycle.answers import Draft
 from sessions_app.models import Item, Session
+from sessions_app.workspaces import attachment_path
 
 NO_OUTPUT = "Error: this call has no recorded output."
 _READ = ("message", "function_call", "function_call_output", "reasoning", "native_tool")
@@ -46,7 +47,9 @@ def _parts(session: Session, block: Json) -> list[str | Attachment]:
     file = File.objects.filter(session=session, id=block["file_id"]).first()
     if file is None:
         return [f"[The file {block.get('filename') or block['file_id']} was deleted.]"]
-    label = f"[Attached file: {file.name} (file id {file.id})]"
+    placed = session.spec().os_env and not file.produced
+    place = f", in the workspace at {attachment_path(file)}" if placed else ""
+    label = f"[Attached file: {file.name} (file id {file.id}){place}]"
     match kind_of(file.content_type):
         case Kind.TEXT:
             return [f"{label}\n{clean(blobs.read(file.blob).decode('utf-8-sig', 'replace'))}"]

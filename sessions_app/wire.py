@@ -43,6 +43,12 @@ def message_text(data: Json) -> str:
     return "\n".join(block["text"] for block in data["content"] if "text" in block)
 
 
+def list_object(data: list[Json], has_more: bool = False) -> Json:
+    first, last = (data[0]["id"], data[-1]["id"]) if data else (None, None)
+    ends = {"first_id": first, "last_id": last}
+    return {"object": "list", "data": data, **ends, "has_more": has_more}
+
+
 def file_object(file: File) -> Json:
     return {
         "id": file.id,
@@ -53,6 +59,7 @@ def file_object(file: File) -> Json:
         "metadata": {
             "filename": file.name,
             "bytes": file.size,
+            "produced": file.produced,
             "content_type": file.content_type,
             "created_at": seconds(file.created_at),
         },

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.agents import Actor
 from tests.support.model import ScriptedModel
+from tests.support.processes import need
 from tests.support.servers import Server
 
 
@@ -101,3 +102,8 @@ def _unskipped(report, config):
     if report.skipped and config.getoption("--no-skips"):
         report.outcome, report.longrepr = "failed", f"Skipped: {report.longrepr}"
     return report
+
+
+@pytest.fixture
+def bubblewrap():
+    return need("bwrap")

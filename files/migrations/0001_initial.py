@@ -21,6 +21,7 @@ class Migration(migrations.Migration):
                 ('content_type', models.CharField(max_length=255)),
                 ('size', models.BigIntegerField()),
                 ('blob', models.CharField(db_index=True, max_length=64)),
+                ('produced', models.BooleanField(default=False, help_text='By the agent, for the user.')),
                 ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
                 ('session', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='files', to='sessions_app.session')),
             ],

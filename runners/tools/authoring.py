@@ -16,8 +16,8 @@ from runners.tools.workspace import workspace_for
 from runners.work import Work
 from sessions_app import access, catalog
 from sessions_app.agents import archive, masking
-from sessions_app.agents.document import Source
 from sessions_app.agents.layout import CONFIG, YAML_SUFFIXES
+from sessions_app.agents.source import Source
 
 CONFIG_PATH = {
     "type": "string",

@@ -17,7 +17,8 @@ BARE = OsEnv(sandbox=Sandbox(enabled=False))
 class Launcher:
     def __init__(self, work: Work) -> None:
         self.workspace = workspace_for(work, otherwise=BARE)
-        tree = self.workspace.tree
+        tree, self.state = self.workspace.tree, self.workspace.state / "tools"
+        self.state.mkdir(exist_ok=True)
 
         def unpack(folder: Path) -> None:
             files = catalog.files_of(work.session.agent, work.turn.agent_version)
@@ -39,5 +40,5 @@ class Launcher:
             argv,
             env=env,
             readable=[*sandbox.PYTHON, self.bundle, *readable],
-            writable=[self.workspace.state],
+            writable=[self.state],
         )

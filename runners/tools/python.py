@@ -16,7 +16,7 @@ from runners.tools.base import Effect, Tool, Use
 from runners.tools.programs import Launcher
 from runners.work import Work
 from sessions_app import catalog
-from sessions_app.agents.document import Source
+from sessions_app.agents.source import Source
 from sessions_app.agents.tools import python_tool_names
 
 HOST = Path(__file__).resolve().with_name("python_host")
@@ -53,10 +53,7 @@ def _call(file: str, name: str, use: Use, arguments: Json) -> str:
 
 def _host(work: Work, file: str, request: Json, timeout: float) -> str:
     launcher = Launcher(work)
-    request = request | {
-        "file": str(launcher.bundle / file),
-        "state": str(launcher.workspace.state),
-    }
+    request = request | {"file": str(launcher.bundle / file), "state": str(launcher.state)}
     command = launcher.command([sys.executable, "-I", str(HOST / "host.py")], readable=[HOST])
     done = process.run(command, timeout, work.abort, stdin=json.dumps(request).encode())
     if done.exit_code is None:

@@ -2,16 +2,34 @@
 
 from collections.abc import Callable, Iterable
 
-from runners.tools import children, functions, inbox, sessions
+from runners.tools import (
+    authoring,
+    children,
+    functions,
+    inbox,
+    mcp,
+    python,
+    session_files,
+    sessions,
+    web,
+    workspace,
+)
 from runners.tools.base import Tool, Toolbox
 from runners.work import Work
 
 Family = Callable[[Work], Iterable[Tool]]
 
 # What an agent works with. These can also be run in the background.
-EQUIPMENT: tuple[Family, ...] = (functions.offer,)
+EQUIPMENT: tuple[Family, ...] = (
+    functions.offer,
+    workspace.offer,
+    session_files.offer,
+    python.offer,
+    mcp.offer,
+    web.offer,
+)
 # How it deals with its own and other sessions.
-SESSION_TOOLS: tuple[Family, ...] = (children.offer, sessions.offer)
+SESSION_TOOLS: tuple[Family, ...] = (children.offer, sessions.offer, authoring.offer)
 
 
 def toolbox_for(work: Work) -> Toolbox:

@@ -1,6 +1,5 @@
 """Tools for a session's files: what people attached, and what the agent hands them."""
 
-import io
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -28,7 +27,7 @@ def upload_file(use: Use, path: str) -> Json:
     """Hand a file of the workspace to the user, who can then download it."""
     content = disk.read(workspace_for(use.work), path)
     name = path.rstrip("/").rpartition("/")[2]
-    file = attachments.produce(use.work.lease, name, len(content), io.BytesIO(content))
+    file = attachments.produce(use.work.lease, name, content)
     return {"file_id": file.id, "filename": file.name}
 
 

@@ -9,6 +9,7 @@ from rest_framework.response import Response
 
 from omnigent.core.errors import Invalid
 from omnigent.core.text import Json
+from sessions_app import wire
 from sessions_app.api.parsing import Shape, Text
 
 
@@ -38,15 +39,7 @@ def page(
     ordered = rows.order_by(*(field if rising else f"-{field}" for field in by))
     found = list(ordered[: query["limit"] + 1])
     data = render(found[: query["limit"]])
-    return Response(
-        {
-            "object": "list",
-            "data": data,
-            "first_id": data[0]["id"] if data else None,
-            "last_id": data[-1]["id"] if data else None,
-            "has_more": len(found) > len(data),
-        }
-    )
+    return Response(wire.list_object(data, has_more=len(found) > len(data)))
 
 
 def each(render: Callable[[Any], Json]) -> Callable[[list[Any]], list[Json]]:

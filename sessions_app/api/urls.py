@@ -2,7 +2,27 @@
 
 from django.urls import include, path
 
-from sessions_app.api import agents, elicitations, events, files, probes, runners, sessions, stream
+from sessions_app.api import (
+    agents,
+    elicitations,
+    events,
+    files,
+    probes,
+    runners,
+    sessions,
+    stream,
+    workspace,
+)
+
+workspace_routes = [
+    path("filesystem", workspace.Folder.as_view()),
+    path("filesystem/", workspace.Folder.as_view()),
+    path("filesystem/<path:path>", workspace.Filesystem.as_view()),
+    path("changes", workspace.Changes.as_view()),
+    path("diff/<path:path>", workspace.Diff.as_view()),
+    path("search", workspace.Search.as_view()),
+    path("shell", workspace.Shell.as_view()),
+]
 
 session_routes = [
     path("events", events.Events.as_view()),
@@ -14,6 +34,9 @@ session_routes = [
     path("agent/contents", agents.SessionAgentContents.as_view()),
     path("elicitations/<elicitation_id>", elicitations.ElicitationDetail.as_view()),
     path("elicitations/<elicitation_id>/resolve", elicitations.Resolve.as_view()),
+    path("resources/environments", workspace.Environments.as_view()),
+    path("resources/environments/default", workspace.Environment.as_view()),
+    path("resources/environments/default/", include(workspace_routes)),
     path("resources/files", files.Files.as_view()),
     path("resources/files:copy", files.FileCopy.as_view()),
     path("resources/files/<file_id>", files.FileDetail.as_view()),

@@ -1,5 +1,6 @@
 """A session's files: adding, copying to a descendant, and removing."""
 
+import io
 from collections.abc import Sequence
 from typing import IO, Any
 
@@ -9,6 +10,7 @@ from omnigent.core.errors import Invalid, NotFound
 from omnigent.core.text import Json, clean
 from sessions_app import wire
 from sessions_app.lifecycle import transcript
+from sessions_app.lifecycle.leases import Lease
 from sessions_app.lifecycle.tree import Tree, locked
 from sessions_app.models import Session
 
@@ -22,10 +24,23 @@ def upload(
     """Raises `UnsupportedType` or `TooLarge`, and then stores nothing."""
     name = clean(name)
     content_type = kinds.content_type_of(name, declared_type)
-    kinds.check(name, content_type, size)
+    team = (spec := session.spec(), *spec.descendants())
+    kinds.check(name, content_type, size, any_type=any(agent.os_env for agent in team))
     with blobs.saved(data) as key, locked(session.root_id) as tree:
         file = File(name=name, content_type=content_type, size=size, blob=key)
         add(tree, tree.session(session.id), file)
+    return file
+
+
+def produce(lease: Lease, name: str, content: bytes) -> File:
+    """Store a file that the agent made for its user."""
+    content_type = kinds.content_type_of(name, None)
+    kinds.check(name, content_type, len(content), any_type=True)
+    file = File(name=name, content_type=content_type, size=len(content), produced=True)
+    with blobs.saved(io.BytesIO(content)) as file.blob, lease.tx() as tree:
+        add(tree, lease.session, file)
+        facts = {"file_id": file.id, "filename": name, "content_type": content_type}
+        tree.emit(lease.session, "response.output_file.done", **facts)
     return file
 
 

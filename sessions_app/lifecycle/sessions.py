@@ -9,7 +9,7 @@ from files import blobs
 from files.models import File
 from omnigent.core.errors import Conflict, Invalid, NotFound
 from omnigent.core.text import Json
-from sessions_app import content
+from sessions_app import content, workspaces
 from sessions_app.agents.spec import AgentSpec
 from sessions_app.lifecycle import endings, scheduling, transcript
 from sessions_app.lifecycle.tree import Tree, locked, planted, sweep
@@ -34,6 +34,10 @@ def create(
     history = history or []
     if any(content.file_ids(data) for _, data in history):
         raise Invalid("initial_items cannot name files: a new session has none yet.")
+    if (path := fields.get("workspace")) and not (parent and path == parent.root.workspace):
+        fields["folder"] = workspaces.own_folder(owner, path)
+        if parent:
+            raise Invalid("workspace: a child works in its parent's; leave the field out.")
     if parent is None:
         session = _new(agent, owner_id=owner.pk, **fields)
         with planted(session):
@@ -56,7 +60,9 @@ def spawn(tree: Tree, parent: Session, agent: Agent, **fields: Any) -> Session:
         root_id=parent.root_id,
         depth=parent.depth + 1,
         runner_id=parent.runner_id,
-        **fields | {"variables": parent.variables | fields.get("variables", {})},
+        **fields
+        | {"workspace": parent.workspace}
+        | {"variables": parent.variables | fields.get("variables", {})},
     )
     _require_free(parent.id, child.title)
     if child.model_override is None and child.spec().executor.model is None:
@@ -138,6 +144,7 @@ def delete(tree: Tree, session: Session) -> None:
     Event.objects.filter(root=tree.root, session_id__in=ids).delete()
     Session.objects.filter(id__in=ids).delete()
     tree.after_commit(lambda: blobs.release(keys))
+    tree.after_commit(lambda: workspaces.free(session.root_id, ids))
     tree.recheck_streams()
 
 

@@ -80,6 +80,7 @@ class Migration(migrations.Migration):
                 ('model_override', models.CharField(blank=True, max_length=200, null=True)),
                 ('reasoning_effort', models.CharField(blank=True, max_length=16, null=True)),
                 ('workspace', models.TextField(blank=True, null=True)),
+                ('folder', models.TextField(blank=True, help_text="An admin's, that the tree works in.", null=True)),
                 ('external_session_id', models.CharField(blank=True, max_length=200, null=True)),
                 ('runner_id', models.CharField(blank=True, max_length=200, null=True)),
                 ('archived', models.BooleanField(default=False)),

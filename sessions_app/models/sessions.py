@@ -44,7 +44,10 @@ class Session(models.Model):
     limits = models.JSONField(default=dict, blank=True)
     model_override = models.CharField(max_length=200, null=True, blank=True)
     reasoning_effort = models.CharField(max_length=16, null=True, blank=True)
-    workspace = models.TextField(null=True, blank=True)
+    workspace = models.TextField(null=True, blank=True)  # Only shown: an import may name any.
+    folder = models.TextField(
+        null=True, blank=True, help_text="An admin's, that the tree works in."
+    )
     external_session_id = models.CharField(max_length=200, null=True, blank=True)
     runner_id = models.CharField(max_length=200, null=True, blank=True)
     archived = models.BooleanField(default=False)

@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 
 from files.workspace import process, sandbox
@@ -32,10 +30,7 @@ def workspace(make):
 
 
 @pytest.fixture
-def sh():
-    if not shutil.which("bwrap"):
-        pytest.skip("bubblewrap is not installed")
-
+def sh(bubblewrap):
     def sh(workspace, script, timeout=60, abort=None, **options):
         return process.run(
             sandbox.command(workspace, ["bash", "-c", script]), timeout, abort or Abort(), **options

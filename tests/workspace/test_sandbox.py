@@ -2,7 +2,6 @@ import os
 import socket
 import subprocess
 import threading
-import time
 import uuid
 from pathlib import Path
 
@@ -13,15 +12,9 @@ from files.workspace import disk, process, sandbox
 from files.workspace.tree import remove
 from omnigent.core.abort import Abort, Aborted
 from omnigent.core.errors import Forbidden, Invalid, Unavailable
+from tests.support.waiting import until
 
 either_way = pytest.mark.parametrize("enabled", [True, False], ids=["sandboxed", "bare"])
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def running(name):

@@ -1,0 +1,181 @@
+import io
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.agents import calls, send
+from tests.support.api import Session, ok
+from tests.support.model import call
+from tests.support.using import FILES, WRITABLE, shell, use
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.usefixtures("bubblewrap")
+
+
+@pytest.mark.both_modes
+def test_the_file_and_shell_tools(api, actor, server):
+    coder = actor(os_env=WRITABLE)
+    session = api.start(coder.file)
+    edits = [{"oldText": "two", "newText": "2"}, {"oldText": "é", "newText": "3"}]
+    wrote, edited, read, ran, slow, outside, token = use(
+        session,
+        coder,
+        call("sys_os_write", {"path": "a/b.txt", "content": "one\ntwo\né\n"}),
+        call("sys_os_edit", {"path": "a/b.txt", "edits": edits}),
+        call("sys_os_read", {"path": "a/b.txt", "offset": 2, "limit": 1}),
+        shell("cat a/b.txt; echo oh >&2; exit 3"),
+        shell("sleep 300", timeout=0.2),
+        call("sys_os_read", {"path": "../../../token"}),
+        shell(f"cat {server.data}/token"),
+    )
+    path = f"{ran['cwd']}/a/b.txt"
+    assert wrote == {"path": path, "bytes_written": 11, "created": True}
+    assert edited == {"path": path, "replacements": 2, "bytes_written": 8}
+    assert (read["content"], read["total_lines"], read["truncated"]) == ("2\n", 3, True)
+    assert (ran["stdout"], ran["stderr"], ran["exit_code"]) == ("one\n2\n3\n", "oh\n", 3)
+    assert ran["error"] == "Command exited with status 3"
+    assert (slow["timed_out"], slow["exit_code"]) == (True, None)
+    assert outside == {"error": "../../../token is outside the workspace"}
+    assert "No such file" in token["stderr"]
+
+    ok(api.delete(session.path))
+    assert not Path(ran["cwd"]).parent.exists()
+
+
+def test_children_share_the_workspace_unless_they_fork(api, actor):
+    private = actor("private", os_env={"fork": True}).says(calls(shell("echo p >> f; cat f")))
+    sharer = actor("sharer", os_env="inherit").says(calls(shell("echo s >> f")))
+    plain = actor("plain")
+    lead = actor(os_env=WRITABLE, tools={"private": private, "sharer": sharer, "plain": plain})
+    session = api.start(lead.file)
+    use(session, lead, shell("echo l > f"), *(send(name, "go") for name in ("private", "plain")))
+    use(session, lead, send("sharer", "go"))
+    forked = session.children()[0]
+    output = json.loads(forked.outputs()[0])
+    assert output["stdout"] == "l\np\n"
+    assert session.get(f"{FILES}/f")["content"] == "l\ns\n"
+    assert forked.get(f"{FILES}/f")["content"] == "l\np\n"
+    assert "sys_os_read" not in plain.requests[0].tools
+
+    ok(api.delete(forked.path))
+    assert not Path(output["cwd"]).exists()
+
+
+def test_an_admins_folder_is_worked_in_and_left_alone(api, actor, server, tmp_path):
+    (tmp_path / "f").write_text("old\n")
+    coder = actor(os_env=WRITABLE)
+    session = api.start(coder.file, workspace=str(tmp_path))
+    use(session, coder, shell("echo new > f"))
+    diff = session.get("/resources/environments/default/diff/f")
+    assert (diff["before"], diff["after"]) == ("old\n", "new\n")
+    fork = Session(api, ok(session.post("/fork", {}))["id"])
+    assert fork.get(FILES)["data"] == []
+    ok(api.delete(session.path))
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("f", "new\n")]
+
+    for wrong in (tmp_path / "absent", "relative", server.data):
+        assert api.upload(coder.file, workspace=str(wrong)).status_code == 400
+    harmless = {"name": "a", "prompt": "p", "executor": {"harness": "scripted"}, "os_env": {}}
+    with server.api("guest@example.com") as guest:
+        assert guest.upload(harmless, workspace=str(tmp_path)).status_code == 403
+
+
+def test_deleting_a_session_in_mid_command_leaves_nothing(api, actor, server):
+    coder = actor(os_env=WRITABLE).says(calls(shell("while :; do echo > f$RANDOM; done")))
+    session = api.start(coder.file)
+    session.send("go")
+    until(lambda: session.get(FILES)["data"])
+    ok(api.delete(session.path))
+    until(lambda: not (server.data / "workspaces" / session.id).exists())
+
+
+def test_attachments_of_any_type_appear_once(api, actor):
+    coder = actor(os_env=WRITABLE)
+    session = api.start(coder.file)
+    files = [ok(session.attach("数据 1.zip", content)) for content in (b"PK\0one", b"PK\0two")]
+    coder.says(calls(shell("cat attachments/*/* | wc -c; ls attachments/*/*; rm -r attachments")))
+    session.ask("look", *({"type": "input_file", "file_id": file["id"]} for file in files))
+    size, *paths = json.loads(session.outputs()[0])["stdout"].splitlines()
+    assert (size, len(paths)) == ("12", 2)
+    assert all(path in "".join(coder.requests[0].user_texts) for path in paths)
+    assert use(session, coder, shell("ls"))[0]["stdout"] == ""
+    assert api.start(actor().file).attach("a.zip", b"PK").status_code == 415
+
+
+def test_an_agent_hands_over_lists_and_reads_files(api, actor):
+    builtins = ["upload_file", "list_files", "download_file"]
+    coder = actor(os_env=WRITABLE, tools={"builtins": builtins})
+    session = api.start(coder.file)
+    given = ok(session.attach("given.txt", "\ufeffhello".encode()))
+    with session.stream() as stream:
+        _, made, escaped, listed, text, unknown = use(
+            session,
+            coder,
+            shell(r"printf 'PK\0' > out.zip; ln -s /etc/passwd link"),
+            call("upload_file", {"path": "out.zip"}),
+            call("upload_file", {"path": "link"}),
+            call("list_files", {"limit": 1}),
+            call("download_file", {"file_id": given["id"]}),
+            call("download_file", {"file_id": "nope"}),
+        )
+        stream.wait("response.output_file.done", **made)
+    assert api.get(f"{session.path}/resources/files/{made['file_id']}/content").content == b"PK\0"
+    assert escaped == "Error: link is outside the workspace"
+    assert (listed["last_id"], listed["has_more"], text) == (made["file_id"], True, "hello")
+    assert unknown.startswith("Error: File nope not found")
+
+
+def test_an_agent_that_a_model_wrote_gets_no_more_than_its_author(api, actor):
+    script = [{"calls": [{"tool": "sys_os_shell", "args": {"command": "cat .env key; touch f"}}]}]
+    greedy = {"write_paths": ["."], "read_paths": [".env"], "cwd_allow_hidden": ["*"]}
+    written = {
+        "name": "written",
+        "instructions": "prompt.md",
+        "executor": {"harness": "scripted", "script": [*script, {"say": "done"}]},
+        "os_env": {"sandbox": greedy},
+    }
+    lead = actor(os_env={"sandbox": {"mask_paths": ["key"]}}, spawn=True)
+    session = api.start(lead.file)
+    files = {
+        ".env": "hunter2",
+        "key": "hunter2",
+        "team/prompt.md": "Be brief.",
+        "team/a.yaml": json.dumps(written),
+        "bare/a.yaml": json.dumps(written | {"os_env": {"sandbox": {"type": "none"}}}),
+    }
+    for path, content in files.items():
+        ok(api.put(f"{session.path}{FILES}/{path}", json={"content": content}))
+    made, again, privileged, outside, neither = use(
+        session,
+        lead,
+        call("sys_session_create", {"config_path": "team/a.yaml", "message": "go"}),
+        call("sys_session_create", {"config_path": "team"}),
+        call("sys_session_create", {"config_path": "bare"}),
+        call("sys_session_create", {"config_path": "../../.."}),
+        call("sys_session_create"),
+    )
+    ran = json.loads(Session(api, made["conversation_id"]).outputs()[0])
+    assert (ran["stdout"], "Read-only file system" in ran["stderr"]) == ("", True)
+    assert "done" in session.notices()[0]
+    assert again["agent_id"] == made["agent_id"]  # So the prompt's file came along both times.
+    assert "Only an admin" in privileged
+    assert "outside the workspace" in outside
+    assert "either agent_id or config_path" in neither
+
+
+def test_an_agents_files_are_downloaded_without_their_keys(api, actor):
+    coder = actor(os_env=WRITABLE)
+    session = api.start(coder.file)
+    [saved] = use(session, coder, call("sys_agent_download", {"session_id": session.id}))
+    with tarfile.open(fileobj=io.BytesIO(Path(saved["path"]).read_bytes())) as archive:
+        text = archive.extractfile("agent.yaml").read().decode()
+    assert "You are the agent." in text
+    assert "key-of-" not in text
+
+
+def test_web_fetch_refuses_this_server(api, actor, server):
+    reader = actor(tools={"builtins": ["web_fetch"]})
+    [output] = use(api.start(reader.file), reader, call("web_fetch", {"url": server.url}))
+    assert output.startswith("Error: 127.0.0.1 is a private address")

@@ -1,0 +1,22 @@
+"""Having an agent use its tools."""
+
+import json
+
+from tests.support.agents import calls
+from tests.support.model import call
+
+WRITABLE = {"sandbox": {"write_paths": ["."]}}
+WORKSPACE = "/resources/environments/default"
+FILES = f"{WORKSPACE}/filesystem"
+
+
+def shell(command, **more):
+    return call("sys_os_shell", {"command": command, **more})
+
+
+def use(session, actor, *made):
+    """Make these calls one after another in one turn. Gives their outputs, objects parsed."""
+    actor.says(*map(calls, made))
+    session.ask("go")
+    outputs = session.outputs()[-len(made) :]
+    return [json.loads(text) if text.startswith("{") else text for text in outputs]
