@@ -54,6 +54,7 @@ def hosted(host: str, port: int, *, runner: bool = True) -> Iterator[str]:
             ws="none",
             log_config=None,
             access_log=False,
+            proxy_headers=False,  # `sessions_app.proxies` reads them, and needs the real peer.
             server_header=False,
             timeout_keep_alive=30,
             timeout_graceful_shutdown=5,

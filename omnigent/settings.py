@@ -1,6 +1,8 @@
 """Settings, all from the environment; docs/configuration.md lists them."""
 
+from ipaddress import ip_network
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import environ
 import platformdirs
@@ -19,6 +21,26 @@ PORT = env.int("OMNIGENT_PORT", 8000)
 AUTH_REQUIRED = True  # `serve --no-auth` turns it off.
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.list("OMNIGENT_ALLOWED_HOSTS", default=[])]
 CSRF_TRUSTED_ORIGINS = env.list("OMNIGENT_TRUSTED_ORIGINS", default=[])
+if PUBLIC_URL := env.str("OMNIGENT_PUBLIC_URL", "").rstrip("/").lower():
+    _public = urlsplit(PUBLIC_URL)
+    if _public.scheme not in ("http", "https") or not _public.hostname or _public.path:
+        raise SystemExit("OMNIGENT_PUBLIC_URL must look like https://agents.example.com")
+    ALLOWED_HOSTS.append(_public.hostname)
+    CSRF_TRUSTED_ORIGINS.append(PUBLIC_URL)
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https:")
+SECURE_HSTS_SECONDS = 365 * 86400 if SESSION_COOKIE_SECURE else 0
+try:
+    PROXIES = [ip_network(each.strip()) for each in env.list("OMNIGENT_PROXIES", default=[])]
+except ValueError as error:
+    raise SystemExit(f"OMNIGENT_PROXIES: {error}") from None
+PROXY_AUTH = env.bool("OMNIGENT_PROXY_AUTH", False)
+if PROXY_AUTH and not PROXIES:
+    raise SystemExit("OMNIGENT_PROXY_AUTH needs the proxy's address in OMNIGENT_PROXIES.")
+LOGIN_URL, LOGIN_REDIRECT_URL, LOGOUT_REDIRECT_URL = "/login", "/", "/login"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword", "UserAttributeSimilarity")
+]
 
 REDIS_URL = env.str("REDIS_URL", "")
 LEASE_SECONDS = env.float("OMNIGENT_LEASE_SECONDS", 10)
@@ -96,6 +118,7 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
 ]
 MIDDLEWARE = [
+    "sessions_app.proxies.forwarded",
     "django.middleware.security.SecurityMiddleware",
     "sessions_app.guard.guard",
     "servestatic.middleware.ServeStaticMiddleware",
@@ -103,6 +126,7 @@ MIDDLEWARE = [
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "sessions_app.identity.identify",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
@@ -132,8 +156,7 @@ USE_I18N = False
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
-        "sessions_app.api.authentication.BearerAuthentication",
-        "sessions_app.api.authentication.OpenAuthentication",
+        "sessions_app.api.authentication.HeaderAuthentication",
         "rest_framework.authentication.SessionAuthentication",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],

@@ -18,7 +18,7 @@ from runners.harnesses.base import ModelError, Request
 from runners.tools.base import Toolbox
 from runners.tools.registry import toolbox_for
 from runners.work import Work
-from sessions_app import prices
+from sessions_app import access, prices
 from sessions_app.lifecycle import answers, endings, leases, recovery
 from sessions_app.models import Call
 
@@ -42,6 +42,7 @@ def run(work: Work, open_calls: list[Call], draining: Callable[[], bool]) -> Non
 
 
 def _carry_on(work: Work, open_calls: list[Call] | None, draining: Callable[[], bool]) -> None:
+    access.require_use(work.session)
     tools = toolbox_for(work)
     while open_calls is not None:
         if draining():

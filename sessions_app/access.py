@@ -1,12 +1,12 @@
-"""Who may see and use which sessions and agents."""
+"""Who may see and use which sessions and agents. A child follows its root."""
 
 from enum import IntEnum
 
 from django.contrib.auth.models import User
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet, Value
 
 from omnigent.core.errors import Forbidden, NotFound
-from sessions_app.models import Agent, Session
+from sessions_app.models import Agent, Session, Share
 
 
 class Level(IntEnum):
@@ -18,32 +18,112 @@ class Level(IntEnum):
 
 
 def level_of(user: User, session: Session) -> Level:
-    return Level.OWNER if session.owner_id == user.pk else Level.NONE
-
-
-def visible_to(user: User) -> QuerySet[Session]:
-    return Session.objects.filter(owner=user)
-
-
-def reachable_from(session: Session) -> QuerySet[Session]:
-    """What the tools of a session may look at."""
-    return Session.objects.filter(owner_id=session.owner_id)
+    if session.owner_id == user.pk:
+        return Level.OWNER
+    shares = Share.objects.filter(Q(user=user) | Q(user=None), root_id=session.root_id)
+    return Level(max(shares.values_list("level", flat=True), default=Level.NONE))
 
 
 def session_for(user: User, session_id: str, needed: Level = Level.READ) -> Session:
     """Raises `NotFound` if the user has no access at all, and `Forbidden` if too little."""
     session = Session.objects.filter(id=session_id).first()
-    level = level_of(user, session) if session else Level.NONE
-    if session is None or level is Level.NONE:
+    if session is None:
         raise NotFound(f"Session {session_id} not found.")
+    require(user, session, needed)
+    return session
+
+
+def require(user: User, session: Session, needed: Level) -> None:
+    level = level_of(user, session)
+    if level is Level.NONE:
+        raise NotFound(f"Session {session.id} not found.")
     if level < needed:
         raise Forbidden(f"This needs {needed.name.lower()} access; you have {level.name.lower()}.")
-    return session
+
+
+def visible_to(user: User | int) -> QuerySet[Session]:
+    """What a user's lists and searches hold. A public session is found only by its address."""
+    shared = Share.objects.filter(user=user).values("root_id")
+    return Session.objects.filter(Q(owner=user) | Q(root_id__in=shared))
+
+
+def lists_for(user: User) -> tuple[QuerySet[Session], QuerySet[Session]]:
+    """`visible_to` as the user's own and the shared, each with `level` and an index of its own."""
+    return (
+        Session.objects.filter(owner=user).annotate(level=Value(Level.OWNER.value)),
+        Session.objects.filter(root__shares__user=user).annotate(level=F("root__shares__level")),
+    )
+
+
+def reachable_from(session: Session) -> QuerySet[Session]:
+    """What the tools of a session may look at."""
+    if _is_private(session):
+        return visible_to(session.owner_id)
+    return Session.objects.filter(root_id=session.root_id)
 
 
 def agent_for(user_id: int, agent_id: str) -> Agent:
     """An installed agent, or one of the user's own."""
-    agent = Agent.objects.filter(Q(owner=None) | Q(owner_id=user_id), id=agent_id).first()
+    return _agent(Q(owner=None) | Q(owner_id=user_id), agent_id)
+
+
+def agent_in(session: Session, agent_id: str) -> Agent:
+    """An agent that this session's tools may start a child with."""
+    if _is_private(session):
+        return agent_for(session.owner_id, agent_id)
+    return _agent(_open_to(session), agent_id)
+
+
+def agent_below(user: User, parent: Session, agent_id: str) -> Agent:
+    """An agent that a person may start a child with.
+
+    A child acts for the tree's owner, in the owner's workspace, so nobody else brings one in.
+    """
+    if user.pk == parent.owner_id:
+        return _agent(_open_to(parent) | Q(owner=user), agent_id)
+    if Agent.objects.filter(id=agent_id, owner=user).exclude(_open_to(parent)).exists():
+        raise Forbidden("Only the session's owner may bring another agent into it.")
+    return _agent(_open_to(parent), agent_id)
+
+
+def borrows(session: Session) -> bool:
+    """Whether it has another user's agent, as the fork of a shared session does."""
+    return session.agent.owner_id not in (None, session.owner_id)
+
+
+def require_use(session: Session) -> None:
+    """A borrowed agent spends its owner's keys, so it runs only for whom they let edit."""
+    if not borrows(session):
+        return
+    lent = Share.objects.filter(
+        user_id=session.owner_id,
+        level__gte=Level.EDIT,
+        root__owner_id=session.agent.owner_id,
+        root__tree__agent_id=session.agent_id,
+    )
+    if not lent.exists():
+        raise Forbidden(
+            f"The agent {session.agent.name} is another user's, and runs only for those who may "
+            "edit one of their sessions with it. Ask for that, or fork with an agent of your own."
+        )
+
+
+def _is_private(session: Session) -> bool:
+    """Whether only its owner reads what the session's tools return, and says what they do."""
+    tree = Session.objects.filter(root_id=session.root_id, agent__owner__isnull=False)
+    return not (
+        Share.objects.filter(root_id=session.root_id).exists()
+        or tree.exclude(agent__owner_id=session.owner_id).exists()
+    )
+
+
+def _open_to(session: Session) -> Q:
+    in_tree = Session.objects.filter(root_id=session.root_id).values("agent_id")
+    return Q(owner=None) | Q(id__in=in_tree)
+
+
+def _agent(among: Q, agent_id: str) -> Agent:
+    agent = Agent.objects.filter(among, id=agent_id).first()
     if agent is None:
         raise NotFound(f"Agent {agent_id} not found.")
     return agent

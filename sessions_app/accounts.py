@@ -4,6 +4,7 @@ import hashlib
 import secrets
 from datetime import timedelta
 
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.utils import timezone
@@ -15,6 +16,7 @@ from sessions_app.models import Token
 ADMIN = "local"
 EVERYONE = "__public__"
 LINK_LIFETIME = timedelta(hours=24)
+USE_PRECISION = timedelta(hours=1)  # So that a request seldom has to write.
 
 
 def admin() -> User:
@@ -56,12 +58,19 @@ def issue_token(user: User, name: str = "", kind: str = Token.Kind.API) -> str:
 
 
 def user_with_token(secret: str) -> User | None:
-    holders = User.objects.filter(tokens__digest=_digest(secret), tokens__kind=Token.Kind.API)
-    return holders.filter(is_active=True).first()
+    good = Token.objects.filter(kind=Token.Kind.API, user__is_active=True).select_related("user")
+    token, now = good.filter(digest=_digest(secret)).first(), timezone.now()
+    if token is None:
+        return None
+    if token.used_at is None or now - token.used_at > USE_PRECISION:
+        with write_tx():
+            Token.objects.filter(pk=token.pk).update(used_at=now)
+    return token.user
 
 
 def login_link(base_url: str, user: User) -> str:
-    return f"{base_url}/login/{issue_token(user, 'login link', Token.Kind.LOGIN)}"
+    secret = issue_token(user, "login link", Token.Kind.LOGIN)
+    return f"{settings.PUBLIC_URL or base_url}/login/{secret}"
 
 
 def redeem_link(secret: str) -> User | None:

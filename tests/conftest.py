@@ -1,5 +1,6 @@
 """Fixtures. Servers are real processes; tests share one where they do not harm it."""
 
+import secrets
 from functools import partial
 
 import pytest
@@ -54,6 +55,19 @@ def server(shared_servers, mode):
 def api(server):
     with server.api() as client:
         yield client
+
+
+@pytest.fixture
+def person(server):
+    """Makes a client of the shared server for a new user, who is no admin and has a `name`."""
+
+    def make():
+        name = f"user.{secrets.token_hex(4)}@example.com"
+        client = server.api(user=name)
+        client.name = name
+        return client
+
+    return make
 
 
 @pytest.fixture

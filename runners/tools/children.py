@@ -177,7 +177,7 @@ def sys_session_create(
     """Make a child session that runs another agent. With `message` it starts at once, and its
     result wakes you. Continue it with sys_session_send and its session_id."""
     try:
-        agent = access.agent_for(use.session.owner_id, agent_id)
+        agent = access.agent_in(use.session, agent_id)
     except NotFound:
         return {"error": "agent_not_found", "agent_id": agent_id}
     child = sessions.spawn(

@@ -11,6 +11,7 @@ from runners.tools import (
     python,
     session_files,
     sessions,
+    sharing,
     web,
     workspace,
 )
@@ -29,7 +30,7 @@ EQUIPMENT: tuple[Family, ...] = (
     web.offer,
 )
 # How it deals with its own and other sessions.
-SESSION_TOOLS: tuple[Family, ...] = (children.offer, sessions.offer, authoring.offer)
+SESSION_TOOLS: tuple[Family, ...] = (children.offer, sessions.offer, authoring.offer, sharing.offer)
 
 
 def toolbox_for(work: Work) -> Toolbox:

@@ -101,7 +101,9 @@ class SessionAgent(View):
 
 class SessionAgentContents(View):
     def get(self, request: Request, session_id: str) -> HttpResponse:
-        agent = self.session().agent
+        session = self.session()
+        access.require_use(session)  # A fork is no window on the agent's later versions.
+        agent = session.agent
         return HttpResponse(
             archive.pack(masking.mask(catalog.files_of(agent))),
             content_type="application/gzip",

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from django.db import connection
 from django.db.models import Q, QuerySet
 from rest_framework import serializers
 from rest_framework.response import Response
@@ -11,6 +12,8 @@ from omnigent.core.errors import Invalid
 from omnigent.core.text import Json
 from sessions_app import wire
 from sessions_app.api.parsing import Shape, Text
+
+Rows = QuerySet[Any, Any]
 
 
 class PageQuery(Shape):
@@ -22,24 +25,36 @@ class PageQuery(Shape):
 
 def page(
     query: Json,
-    rows: QuerySet[Any, Any],
+    rows: Rows | list[Rows],
     render: Callable[[list[Any]], list[Json]],
     by: Sequence[str] = ("created_at", "id"),
-    cursors: QuerySet[Any, Any] | None = None,
+    cursors: Rows | None = None,
 ) -> Response:
-    """A page of `rows` in the order of `by`. A cursor may be any of `cursors`, if given."""
+    """A page of `rows` in the order of `by`. A cursor may be any of `cursors`, if given.
+
+    `rows` may come in parts, as for `first_rows`; then `cursors` is needed.
+    """
+    parts = rows if isinstance(rows, list) else [rows]
     rising = query["order"] == "asc"
     for name, later in (("after", rising), ("before", not rising)):
         if name in query:
-            known = rows if cursors is None else cursors
+            known = parts[0] if cursors is None else cursors
             key = known.filter(id=query[name]).values_list(*by).first()
             if key is None:
                 raise Invalid(f"{name}: this list has no row {query[name]}.", code="stale_cursor")
-            rows = rows.filter(_beyond(by, key, "gt" if later else "lt"))
-    ordered = rows.order_by(*(field if rising else f"-{field}" for field in by))
-    found = list(ordered[: query["limit"] + 1])
+            parts = [part.filter(_beyond(by, key, "gt" if later else "lt")) for part in parts]
+    order = [field if rising else f"-{field}" for field in by]
+    found = first_rows(parts, order, query["limit"] + 1)
     data = render(found[: query["limit"]])
     return Response(wire.list_object(data, has_more=len(found) > len(data)))
+
+
+def first_rows(parts: Sequence[Rows], order: Sequence[str], count: int) -> list[Any]:
+    """The first rows of disjoint parts, in one query. Unlike an OR, each part keeps its index."""
+    if len(parts) > 1 and connection.features.supports_slicing_ordering_in_compound:
+        parts = [part.order_by(*order)[:count] for part in parts]  # SQLite merges without this.
+    rows = parts[0].union(*parts[1:], all=True) if len(parts) > 1 else parts[0]
+    return list(rows.order_by(*order)[:count])
 
 
 def each(render: Callable[[Any], Json]) -> Callable[[list[Any]], list[Json]]:

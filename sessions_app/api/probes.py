@@ -1,9 +1,12 @@
 """Routes that say what this server is, and who the caller is."""
 
+from contextlib import suppress
+
 from django.conf import settings
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from omnigent.core.errors import NotFound
 from omnigent.core.text import Json, clean
 from sessions_app import access
 from sessions_app.api.base import View
@@ -23,9 +26,10 @@ class Health(PublicView):
     def get(self, request: Request) -> Response:
         body: Json = {"status": "ok"}
         if session_id := clean(request.query_params.get("session_id")):
-            known = request.user.is_authenticated
-            session = access.visible_to(self.user).filter(id=session_id).first() if known else None
-            online = session is not None and Runner.is_live(session.runner_id)
+            online = False
+            with suppress(NotFound):
+                if request.user.is_authenticated:
+                    online = Runner.is_live(access.session_for(self.user, session_id).runner_id)
             body["session"] = {"id": session_id, "runner_online": online, "host_online": None}
         return Response(body)
 

@@ -49,21 +49,22 @@ class ItemQuery(PageQuery):
 class Sessions(View):
     def get(self, request: Request) -> Response:
         query = SessionQuery.read(request.query_params, "query")
-        visible = access.visible_to(self.user)
+        own, shared = access.lists_for(self.user)
+        parts = {"mine": [own], "shared": [shared]}.get(query["visibility"], [own, shared])
         return page(
             query,
-            self._filtered(visible, query).values(*snapshots.ROW_FIELDS),
-            lambda rows: snapshots.list_rows(rows, self.user),
+            [self._filtered(part, query).values(*snapshots.ROW_FIELDS) for part in parts],
+            snapshots.list_rows,
             by=(query["sort_by"], "id"),
-            cursors=visible,
+            cursors=access.visible_to(self.user),
         )
 
     def _filtered(self, rows: QuerySet[Session], query: Json) -> QuerySet[Session]:
         kinds = {"default": Q(depth=0), "sub_agent": Q(depth__gt=0), "any": Q()}
-        mine = Q(owner=self.user)
-        visibilities = {"all": Q(), "mine": mine, "shared": ~mine, "archived": Q(archived=True)}
-        rows = rows.filter(kinds[query["kind"]], visibilities[query["visibility"]])
-        if not query["include_archived"] and query["visibility"] != "archived":
+        rows = rows.filter(kinds[query["kind"]])
+        if query["visibility"] == "archived":
+            rows = rows.filter(archived=True)
+        elif not query["include_archived"]:
             rows = rows.filter(archived=False)
         if "agent_id" in query:
             rows = rows.filter(agent_id=query["agent_id"])
@@ -75,8 +76,11 @@ class Sessions(View):
         if request.content_type.startswith("multipart/"):
             return self._upload(fields.NewSessionForm.read(request.data))
         body = fields.NewSession.read(request.data)
-        agent = access.agent_for(self.user.pk, body.pop("agent_id"))
-        parent, history = self._parent(body), body.pop("initial_items", None)
+        parent, history = self._parent(body, Level.EDIT), body.pop("initial_items", None)
+        if parent:
+            agent = access.agent_below(self.user, parent, body.pop("agent_id"))
+        else:
+            agent = access.agent_for(self.user.pk, body.pop("agent_id"))
         session = sessions.create(self.user, agent, parent=parent, history=history, **body)
         return Response(snapshots.snapshot(session, self.user), status=201)
 
@@ -85,7 +89,7 @@ class Sessions(View):
             metadata = fields.Metadata.read(read_json(form["metadata"], "metadata"), "metadata")
         except ValidationError as error:
             raise Invalid(describe(error)) from None
-        parent = self._parent(metadata)
+        parent = self._parent(metadata, Level.OWNER)  # It brings another agent in.
         agent = catalog.register(
             self.user, catalog.Upload(uploaded_files(form), trusted=self.user.is_superuser)
         )
@@ -98,9 +102,9 @@ class Sessions(View):
         }
         return Response(body, status=201)
 
-    def _parent(self, body: Json) -> Session | None:
+    def _parent(self, body: Json, needed: Level) -> Session | None:
         parent_id = body.pop("parent_session_id", None)
-        return access.session_for(self.user, parent_id, Level.EDIT) if parent_id else None
+        return access.session_for(self.user, parent_id, needed) if parent_id else None
 
 
 class SessionDetail(View):
@@ -111,6 +115,8 @@ class SessionDetail(View):
     def patch(self, request: Request, session_id: str) -> Response:
         session = self.session(Level.EDIT)
         changes = fields.SessionChange.read(request.data)
+        if changes.keys() & {"archived", "external_session_id"}:
+            access.require(self.user, session, Level.OWNER)
         with locked(session.root_id) as tree:
             session = tree.session(session_id)
             sessions.update(tree, session, **changes)

@@ -21,7 +21,7 @@ ROW_FIELDS = (
     "title",
     "labels",
     "runner_id",
-    "owner_id",
+    "level",
     "owner__username",
     "archived",
     "parent_id",
@@ -88,7 +88,7 @@ def pending_counts(root_ids: Iterable[str]) -> Counter[str]:
     )
 
 
-def list_rows(rows: list[Json], user: User) -> list[Json]:
+def list_rows(rows: list[Json]) -> list[Json]:
     """`rows` have the `ROW_FIELDS`."""
     counts = pending_counts(row["root_id"] for row in rows)
     shown = (
@@ -103,7 +103,7 @@ def list_rows(rows: list[Json], user: User) -> list[Json]:
             "labels": row["labels"],
             "runner_id": row["runner_id"],
             "owner": row["owner__username"],
-            "permission_level": access.Level.OWNER,
+            "permission_level": row["level"],
             "archived": row["archived"],
             "pending_elicitations_count": counts[row["id"]],
             "parent_session_id": row["parent_id"],

@@ -45,7 +45,7 @@ def create(
         return session
     with locked(parent.root_id) as tree:
         session = spawn(tree, tree.session(parent.id), agent, **fields)
-        transcript.seed(session, history)
+        transcript.seed(session, history, owner.username)
         if session.runner_id and history and history[-1][1].get("role") == "user":
             scheduling.wake(tree, session, message=True)
     return session

@@ -78,9 +78,16 @@ def mark(
     add(tree, session, "resource_event", data)
 
 
-def seed(session: Session, items: Iterable[tuple[str, Json]]) -> None:
+def seed(session: Session, items: Iterable[tuple[str, Json]], author: str | None = None) -> None:
     """Store earlier history for a new session."""
     Item.objects.bulk_create(
-        Item(session_id=session.id, round=0, response_id="seed", type=type_, data=data)
+        Item(
+            session_id=session.id,
+            round=0,
+            response_id="seed",
+            type=type_,
+            data=data,
+            created_by=author,
+        )
         for type_, data in items
     )

@@ -1,6 +1,6 @@
 """The tables. Rows of a session tree change only through `sessions_app.lifecycle`."""
 
-from sessions_app.models.accounts import Token
+from sessions_app.models.accounts import LoginAttempt, Token
 from sessions_app.models.agents import Agent, AgentVersion
 from sessions_app.models.calls import Call
 from sessions_app.models.dispatches import Dispatch
@@ -9,6 +9,7 @@ from sessions_app.models.events import Event
 from sessions_app.models.items import Item
 from sessions_app.models.runners import Runner
 from sessions_app.models.sessions import Session
+from sessions_app.models.shares import Share
 from sessions_app.models.turns import Turn
 from sessions_app.models.usage import Usage
 
@@ -20,8 +21,10 @@ __all__ = [
     "Elicitation",
     "Event",
     "Item",
+    "LoginAttempt",
     "Runner",
     "Session",
+    "Share",
     "Token",
     "Turn",
     "Usage",

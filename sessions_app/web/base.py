@@ -2,17 +2,14 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, cast
+from typing import Any
 
 from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.utils.cache import add_never_cache_headers
-from rest_framework.exceptions import AuthenticationFailed
-from rest_framework.request import Request
 
-from omnigent.core.errors import Refusal, Unauthorized
-from sessions_app.api.authentication import OpenAuthentication
+from omnigent.core.errors import Refusal
 from sessions_app.guard import Handler
 from sessions_app.web.errors import error_page
 
@@ -34,7 +31,8 @@ def page(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBas
     @wraps(view)
     def guarded(request: HttpRequest, **path: Any) -> HttpResponseBase:
         try:
-            response = view(request, **path) if _identify(request) else _to_login(request)
+            known = request.user.is_authenticated
+            response = view(request, **path) if known else _to_login(request)
         except Refusal as refusal:
             response = error_page(request, refusal)
         add_never_cache_headers(response)
@@ -43,19 +41,10 @@ def page(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBas
     return guarded
 
 
-def _identify(request: HttpRequest) -> bool:
-    try:
-        if found := OpenAuthentication().authenticate(cast(Request, request)):
-            request.user = found[0]
-    except AuthenticationFailed as error:
-        raise Unauthorized(str(error.detail)) from None
-    return request.user.is_authenticated
-
-
 def _to_login(request: HttpRequest) -> HttpResponse:
     if "HX-Request" in request.headers:  # The page around this fragment reloads, and is sent there.
         return HttpResponse(status=401, headers={"HX-Refresh": "true"})
-    return redirect_to_login(request.get_full_path(), "/login")
+    return redirect_to_login(request.get_full_path())
 
 
 def content_security_policy(get_response: Handler) -> Handler:
