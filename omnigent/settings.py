@@ -52,6 +52,9 @@ MAX_DEPTH = env.int("OMNIGENT_MAX_DEPTH", 8)
 MAX_SESSIONS = env.int("OMNIGENT_MAX_SESSIONS", 2000)
 WORKSPACES_DIR = Path(env.str("OMNIGENT_WORKSPACES_DIR", "") or DATA_DIR / "workspaces").resolve()
 MCP_IDLE_SECONDS = env.float("OMNIGENT_MCP_IDLE_SECONDS", 10)
+APPROVAL_WAIT_SECONDS = env.float("OMNIGENT_APPROVAL_WAIT_SECONDS", 5)
+POLICY_MODEL = env.str("OMNIGENT_POLICY_MODEL", "").strip()
+POLICY_JUDGE = "runners.judge.ask"  # By name, since `sessions_app` does not import `runners`.
 DEPENDENCIES = env.dict("OMNIGENT_DEPENDENCIES", default={})
 
 if env.str("DATABASE_URL", ""):

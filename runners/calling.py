@@ -8,6 +8,7 @@ from django.db import connection
 from omnigent.core.db import release_connection
 from omnigent.core.errors import Invalid, Refusal
 from omnigent.core.text import to_json
+from runners.checkpoints.tools import screen_calls
 from runners.history import parse_arguments
 from runners.tools.base import WAIT, Effect, Toolbox, Use
 from runners.work import Work
@@ -20,6 +21,7 @@ MAX_PARALLEL = 64
 
 def run(work: Work, tools: Toolbox, open_calls: list[Call]) -> bool:
     """Run the calls that are ready. True if every open call now has its output."""
+    screen_calls(work, open_calls)
     inside: list[Use] = []
     outside: list[Use] = []
     for call in open_calls:

@@ -9,6 +9,16 @@ from runners.work import Work
 from sessions_app.wire import Frame
 
 
+class Unheard:
+    """A `Listener` for an answer that nobody may see yet."""
+
+    def text(self, delta: str) -> None: ...
+
+    def reasoning(self, delta: str) -> None: ...
+
+    def retrying(self, attempt: int, attempts: int, delay: float, error: ModelError) -> None: ...
+
+
 class Deltas:
     """A `Listener`. Clients join the deltas, so a retry sends only what they do not have yet."""
 

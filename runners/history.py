@@ -30,7 +30,8 @@ def load(session: Session, round_: int) -> list[Entry]:
 
 def _entry(session: Session, type_: str, data: Json, private: Json | None) -> Entry | None:
     if type_ == "message":
-        parts = [part for block in data["content"] for part in _parts(session, block)]
+        blocks = (private or data)["content"]  # A policy may have changed what the model reads.
+        parts = [part for block in blocks for part in _parts(session, block)]
         return Message(data["role"], parts, reports.notice_result(data)) if parts else None
     if type_ == "function_call":
         return ToolCall(

@@ -12,14 +12,16 @@ from django.utils import timezone
 from omnigent.core.db import release_connection
 from omnigent.core.errors import Refusal
 from runners import calling, history, prompt
-from runners.deltas import Deltas
+from runners.checkpoints import inputs, outputs
+from runners.checkpoints.gate import Denied
+from runners.deltas import Deltas, Unheard
 from runners.harnesses import retry
 from runners.harnesses.base import ModelError, Request
 from runners.tools.base import Toolbox
 from runners.tools.registry import toolbox_for
 from runners.work import Work
-from sessions_app import access, prices
-from sessions_app.lifecycle import answers, endings, leases, recovery
+from sessions_app import access, content, prices
+from sessions_app.lifecycle import answers, endings, leases, recovery, rulings
 from sessions_app.models import Call
 
 log = logging.getLogger(__name__)
@@ -29,6 +31,10 @@ def run(work: Work, open_calls: list[Call], draining: Callable[[], bool]) -> Non
     """Carry a claimed turn on until it ends or parks. Raises `Aborted` if it is taken away."""
     try:
         _carry_on(work, open_calls, draining)
+    except Denied as denied:
+        text = rulings.denial(str(denied))
+        message = answers.Draft("message", content.assistant_message(text, work.session.agent_name))
+        _release(work, [message], text)
     except ModelError as error:
         _fail(work, "llm", error.code, error.message)
     except Refusal as error:
@@ -56,6 +62,8 @@ def _carry_on(work: Work, open_calls: list[Call] | None, draining: Callable[[], 
             with work.lease.tx() as tree:
                 endings.complete_background(tree, work.turn)
             return
+        elif work.turn.held_answer:
+            open_calls = _release(work, *outputs.screen_answer(work))
         else:
             open_calls = _ask_model(work, tools)
 
@@ -66,6 +74,8 @@ def _ask_model(work: Work, tools: Toolbox) -> list[Call] | None:
     if work.turn.answers >= executor.max_iterations:
         message = f"The turn reached its limit of {executor.max_iterations} model calls."
         raise Refusal(message, code="max_iterations")
+    inputs.screen_messages(work)
+    inputs.screen_results(work)
     request = Request(
         executor=executor,
         instructions=prompt.instructions(work),
@@ -75,16 +85,33 @@ def _ask_model(work: Work, tools: Toolbox) -> list[Call] | None:
         trusted=work.definition.trusted,
         cache_key=work.session.id,
     )
+    inputs.screen_request(work, request)
+    watched = outputs.are_watched(work)
     release_connection()
 
     deltas, started_at = Deltas(work), timezone.now()
-    answer = retry.answer(request, deltas, work.abort)
+    answer = retry.answer(request, Unheard() if watched else deltas, work.abort)
     drafts, text = history.drafts(answer, work.session.agent_name)
-    deltas.finish(text)
     window = prices.context_window(executor, answer.spend.model)
+    if watched:
+        with work.lease.tx() as tree:
+            answers.record(tree, work.turn, [], answer.spend, started_at, window)
+            answers.hold(work.turn, drafts, answer.spend)
+        return []
 
+    deltas.finish(text)
     with work.lease.tx() as tree:
         opened = answers.record(tree, work.turn, drafts, answer.spend, started_at, window)
+        if not opened:
+            endings.complete(tree, work.turn, text)
+    return opened or None
+
+
+def _release(work: Work, drafts: list[answers.Draft], text: str) -> list[Call] | None:
+    """Store an answer as the policies left it."""
+    Deltas(work).finish(text)
+    with work.lease.tx() as tree:
+        opened = answers.release(tree, work.turn, drafts)
         if not opened:
             endings.complete(tree, work.turn, text)
     return opened or None

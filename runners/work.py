@@ -8,6 +8,7 @@ from sessions_app.agents.spec import AgentSpec, Executor
 from sessions_app.lifecycle.leases import Lease
 from sessions_app.models import Session, Turn
 from sessions_app.models.agents import Definition
+from sessions_app.policies.screen import Screen
 
 
 @dataclass
@@ -31,6 +32,10 @@ class Work:
     @cached_property
     def spec(self) -> AgentSpec:
         return self.session.spec(self.turn.agent_version)
+
+    @cached_property
+    def screen(self) -> Screen:
+        return Screen(self.lease, self.turn, self.abort)
 
     @property
     def executor(self) -> Executor:

@@ -114,5 +114,11 @@ def assistant_message(text: str, agent_name: str) -> Json:
     return {"role": "assistant", "content": content, "model": agent_name}
 
 
+def with_text(message: Json, text: str) -> Json:
+    """A user message with other words, and the same files."""
+    files = [block for block in message["content"] if "file_id" in block]
+    return message | {"content": [{"type": "input_text", "text": text}, *files]}
+
+
 def file_ids(data: Json) -> list[str]:
     return [block["file_id"] for block in data.get("content") or () if "file_id" in block]

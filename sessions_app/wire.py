@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from files.models import File
 from omnigent.core.text import Json
-from sessions_app.models import Elicitation, Event, Item, Session, Turn
+from sessions_app.models import Elicitation, Event, Item, Policy, Session, Turn
 
 ITEM_FIELDS = ("id", "type", "response_id", "created_at", "created_by", "data")
 
@@ -63,6 +63,21 @@ def file_object(file: File) -> Json:
             "content_type": file.content_type,
             "created_at": seconds(file.created_at),
         },
+    }
+
+
+def policy_object(policy: Policy) -> Json:
+    return {
+        "id": policy.id,
+        "object": "session.policy" if policy.session_id else "default_policy",
+        "name": policy.name,
+        "type": "python",
+        "handler": policy.handler,
+        "factory_params": policy.factory_params,
+        "enabled": policy.enabled,
+        "source": "session" if policy.session_id else "server",
+        "created_at": seconds(policy.created_at),
+        "updated_at": policy.updated_at and seconds(policy.updated_at),
     }
 
 

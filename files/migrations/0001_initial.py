@@ -1,4 +1,3 @@
-import django.db.models.deletion
 import django.utils.timezone
 import omnigent.core.ids
 from django.db import migrations, models
@@ -9,7 +8,6 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
-        ('sessions_app', '0001_initial'),
     ]
 
     operations = [
@@ -23,7 +21,6 @@ class Migration(migrations.Migration):
                 ('blob', models.CharField(db_index=True, max_length=64)),
                 ('produced', models.BooleanField(default=False, help_text='By the agent, for the user.')),
                 ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
-                ('session', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='files', to='sessions_app.session')),
             ],
         ),
     ]

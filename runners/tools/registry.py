@@ -8,6 +8,7 @@ from runners.tools import (
     functions,
     inbox,
     mcp,
+    policies,
     python,
     session_files,
     sessions,
@@ -30,7 +31,13 @@ EQUIPMENT: tuple[Family, ...] = (
     web.offer,
 )
 # How it deals with its own and other sessions.
-SESSION_TOOLS: tuple[Family, ...] = (children.offer, sessions.offer, authoring.offer, sharing.offer)
+SESSION_TOOLS: tuple[Family, ...] = (
+    children.offer,
+    sessions.offer,
+    authoring.offer,
+    sharing.offer,
+    policies.offer,
+)
 
 
 def toolbox_for(work: Work) -> Toolbox:

@@ -15,10 +15,13 @@ from sessions_app.access import Level
 from sessions_app.api.base import View
 from sessions_app.api.elicitations import Verdict
 from sessions_app.api.errors import describe
+from sessions_app.api.held import await_verdicts
 from sessions_app.api.parsing import Shape, Text, optional_text
-from sessions_app.lifecycle import endings, messages, transcript, verdicts
+from sessions_app.lifecycle import endings, messages, requests, transcript, verdicts
 from sessions_app.lifecycle.tree import Tree, locked
 from sessions_app.models import Session
+from sessions_app.policies.evaluation import Decision
+from sessions_app.policies.messages import decide
 
 MAX_EVENTS = 100
 
@@ -51,6 +54,7 @@ class Posted:
     session: Session
     author: str
     event: Json
+    decision: Decision | None  # Of the policies, on a message.
 
     def data(self, shape: type[Shape]) -> Json:
         try:
@@ -59,19 +63,29 @@ class Posted:
             raise Invalid(describe(error)) from None
 
 
-def _message(posted: Posted) -> Json:
-    data = content.item_data("message", posted.event["data"])
+def _user_message(event: Json) -> Json:
+    data = content.item_data("message", event["data"])
     if data["role"] != "user":
         raise Invalid("data.role must be `user`.")
-    item = messages.post(
+    return data
+
+
+def _decide(session: Session, event: Json) -> Decision | None:
+    if event["type"] != "message":
+        return None
+    return decide(session, _user_message(event), event.get("model_override"))
+
+
+def _message(posted: Posted) -> Json:
+    return requests.submit(
         posted.tree,
         posted.session,
-        data,
+        _user_message(posted.event),
+        posted.decision,
         author=posted.author,
         tools=posted.event.get("tools") or (),
         model=posted.event.get("model_override"),
     )
-    return {"queued": True, "item_id": item.id}
 
 
 def _interrupt(posted: Posted) -> Json:
@@ -130,10 +144,12 @@ class Events(View):
         events = [Event.read(event) for event in given]
         if unknown := [event["type"] for event in events if event["type"] not in HANDLERS]:
             raise Invalid(f"Unknown event type {unknown[0]!r}; use one of {', '.join(HANDLERS)}.")
+        decisions = [_decide(session, event) for event in events]
         with locked(session.root_id) as tree:
             session = tree.session(session_id)
             answers = [
-                HANDLERS[event["type"]](Posted(tree, session, self.user.username, event))
-                for event in events
+                HANDLERS[event["type"]](Posted(tree, session, self.user.username, event, decision))
+                for event, decision in zip(events, decisions, strict=True)
             ]
+        answers = await_verdicts(session.root_id, answers)
         return Response(answers if many else answers[0], status=202)

@@ -30,14 +30,31 @@ def record(
     context_window: int,
 ) -> list[Call]:
     """Store an answer's items and its cost, and give the calls that it opens."""
+    opened = _add(tree, turn, drafts)
+    charge(tree, turn, spend, started_at, context_window)
+    write(turn, answers=turn.answers + 1, lapses=0, tokens=turn.tokens)
+    return opened
+
+
+def hold(turn: Turn, drafts: Sequence[Draft], spend: Spend) -> None:
+    """Keep an answer, recorded with no items, out of sight until the policies have seen it."""
+    held = {"drafts": list(map(asdict, drafts)), "model": spend.model, "usage": _tokens(spend)}
+    write(turn, held_answer=held)
+
+
+def release(tree: Tree, turn: Turn, drafts: Sequence[Draft]) -> list[Call]:
+    """Store what the policies made of an answer, and give the calls that it opens."""
+    write(turn, held_answer=None)
+    return _add(tree, turn, drafts)
+
+
+def _add(tree: Tree, turn: Turn, drafts: Sequence[Draft]) -> list[Call]:
     session, opened = tree.session(turn.session_id), []
     for draft in drafts:
         if draft.type == "function_call":
             opened.append(calls.open_call(tree, session, turn, draft.data, draft.private))
         else:
             transcript.add_output(tree, session, draft.type, draft.data, turn, draft.private)
-    charge(tree, turn, spend, started_at, context_window)
-    write(turn, answers=turn.answers + 1, lapses=0, tokens=turn.tokens)
     return Call.objects.bulk_create(opened)
 
 
@@ -52,11 +69,7 @@ def charge(tree: Tree, turn: Turn, spend: Spend, started_at: datetime, context_w
         started_at=started_at,
         **asdict(spend),
     )
-    tokens = {
-        "input_tokens": spend.input_tokens,
-        "output_tokens": spend.output_tokens,
-        "total_tokens": spend.input_tokens + spend.output_tokens,
-    }
+    tokens = _tokens(spend)
     turn.tokens = _plus(turn.tokens, tokens)
     for member in tree.lineage(session):
         add_usage(tree, member, spend)
@@ -72,15 +85,21 @@ def charge(tree: Tree, turn: Turn, spend: Spend, started_at: datetime, context_w
 
 def add_usage(tree: Tree, session: Session, spend: Spend) -> None:
     more = {
-        "input_tokens": spend.input_tokens,
-        "output_tokens": spend.output_tokens,
-        "total_tokens": spend.input_tokens + spend.output_tokens,
+        **_tokens(spend),
         "cache_read_input_tokens": spend.cache_read_tokens,
         "cache_creation_input_tokens": spend.cache_write_tokens,
         "total_cost_usd": spend.cost_usd,
     }
     total = _plus(session.usage.get(spend.model, {}), more)
     tree.change(session, usage=session.usage | {spend.model: total})
+
+
+def _tokens(spend: Spend) -> Json:
+    return {
+        "input_tokens": spend.input_tokens,
+        "output_tokens": spend.output_tokens,
+        "total_tokens": spend.input_tokens + spend.output_tokens,
+    }
 
 
 def _plus(sums: Json, more: Json) -> Json:

@@ -34,11 +34,21 @@ def wait(tree: Tree, call: Call) -> None:
 
 
 def finish(tree: Tree, turn: Turn, call: Call, output: str) -> None:
+    """Give a call its output. A guarded call is ready again, for its turn to screen that output."""
+    if call.guarded:
+        output = cut(clean(output), MAX_OUTPUT)
+        write(call, state=Call.State.READY, output=output, for_client=False)
+    else:
+        close(tree, turn, call, output)
+
+
+def close(tree: Tree, turn: Turn, call: Call, output: str) -> None:
+    """Store the output that the model will read."""
     output = cut(clean(output), MAX_OUTPUT)
     if turn.background:
         write(call, state=Call.State.DONE, finished_at=tree.now, output=output)
         return
-    write(call, state=Call.State.DONE, finished_at=tree.now)
+    write(call, state=Call.State.DONE, finished_at=tree.now, output=None)
     data = {"call_id": call.call_id, "output": output}
     transcript.add_output(tree, tree.session(turn.session_id), "function_call_output", data, turn)
 
@@ -61,5 +71,5 @@ def recover(tree: Tree, turn: Turn) -> list[Call]:
     found = open_in(turn)
     for call in found:
         if call.state == Call.State.STARTED:
-            finish(tree, turn, call, UNKNOWN_OUTCOME)
+            close(tree, turn, call, UNKNOWN_OUTCOME)
     return [call for call in found if call.state != Call.State.DONE]

@@ -5,6 +5,7 @@ from sessions_app import wire
 from sessions_app.lifecycle import messages, reports, scheduling, transcript
 from sessions_app.lifecycle.tree import Tree, write
 from sessions_app.models import Call, Dispatch, Session, Turn
+from sessions_app.policies import rules
 
 
 def task_of(child: Session) -> Dispatch | None:
@@ -66,10 +67,30 @@ def settle(tree: Tree, dispatch: Dispatch, state: str, result: str, *, wake: boo
     resource = {"title": dispatch.title, "status": state}
     transcript.mark(tree, parent, "session.subagent.returned", "session", child.id, resource)
     if wake:
-        unread = Dispatch.objects.filter(parent=parent, unread=True).count()
-        inline = parent.agent.definition().spec.delivery == "inline"
-        transcript.add_input(tree, parent, reports.notice(dispatch, unread, inline=inline))
+        if any(rule.sees("tool_result") for rule in rules.in_force(parent, tree.root)):
+            write(dispatch, unread=False)  # The parent's turn screens it, then calls `release`.
+            tree.change(parent, unscreened=parent.unscreened | {dispatch.id: parent.round + 1})
+        else:
+            _announce(tree, parent, dispatch)
         scheduling.wake(tree, parent, notice=True)
+
+
+def release(tree: Tree, dispatch: Dispatch, result: str, turn: Turn) -> None:
+    """Announce a result as the parent's policies left it, to the turn that it woke."""
+    parent = tree.session(dispatch.parent_id)
+    rounds = dict(parent.unscreened)
+    if (round_ := rounds.pop(dispatch.id, None)) is not None:
+        tree.change(parent, unscreened=rounds)
+        write(dispatch, result=result, unread=True)
+        _announce(tree, parent, dispatch, turn if round_ <= turn.round else None)
+
+
+def _announce(tree: Tree, parent: Session, dispatch: Dispatch, turn: Turn | None = None) -> None:
+    unread = Dispatch.objects.filter(parent=parent, unread=True).count()
+    inline = parent.agent.definition().spec.delivery == "inline"
+    verdicts = reports.verdicts_on(dispatch) if tree.root.has_rulings else ""
+    notice = reports.notice(dispatch, unread, inline=inline, verdicts=verdicts)
+    transcript.add_input(tree, parent, notice, turn=turn)
 
 
 def read_inbox(tree: Tree, session: Session) -> list[Dispatch]:

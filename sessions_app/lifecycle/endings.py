@@ -3,7 +3,7 @@
 from omnigent.core.bus import ABORTS, bus
 from omnigent.core.text import Json, clean, cut
 from sessions_app import content, wire
-from sessions_app.lifecycle import calls, dispatches, elicitations, scheduling, transcript
+from sessions_app.lifecycle import calls, dispatches, elicitations, requests, scheduling, transcript
 from sessions_app.lifecycle.tree import Tree, write
 from sessions_app.models import Call, Dispatch, Session, Turn
 
@@ -65,6 +65,7 @@ def interrupt(tree: Tree, session: Session, reason: str = "") -> None:
     Children that it did not block on carry on, and wake it later. For a session that works for
     its parent this is a cancellation, as `stop` is.
     """
+    requests.withdraw(tree, session)
     if dispatches.task_of(session):
         stop(tree, session, reason)
     elif session.active_turn_id:
@@ -109,6 +110,7 @@ def _stop_below(tree: Tree, session: Session) -> None:
 
 
 def _halt(tree: Tree, session: Session) -> None:
+    requests.withdraw(tree, session)
     if not session.busy:
         return
     if session.active_turn_id:
@@ -140,7 +142,7 @@ def _abandon(tree: Tree, turn: Turn) -> None:
     """Close what a turn has open, and tell its runner to let go."""
     elicitations.withdraw(tree, turn)
     for call in calls.open_in(turn):
-        calls.finish(tree, turn, call, CANCELLED_CALL)
+        calls.close(tree, turn, call, CANCELLED_CALL)
     tree.after_commit(lambda: bus().publish(ABORTS, [turn.id]))
 
 

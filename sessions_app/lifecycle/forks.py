@@ -7,7 +7,7 @@ from omnigent.core.errors import Invalid
 from omnigent.core.ids import new_id
 from omnigent.core.text import Json
 from sessions_app.lifecycle.tree import locked, planted
-from sessions_app.models import Agent, Item, Session
+from sessions_app.models import Agent, Item, Policy, Session
 
 
 def fork(
@@ -19,7 +19,7 @@ def fork(
     agent: Agent | None = None,
     model_override: str | None = None,
 ) -> Session:
-    """The copy has the items and files under new ids, and no children and no runner."""
+    """The copy has the items, files and policies under new ids, and no children and no runner."""
     with locked(source.root_id) as tree:  # Holds the files' bytes in place while they are shared.
         source = tree.session(source.id)
         items = Item.objects.filter(session=source).order_by("seq")
@@ -37,6 +37,7 @@ def fork(
             title=title or f"Fork of {source.title or source.agent_name}"[:200],
             labels={k: v for k, v in source.labels.items() if not k.startswith("omnigent.")},
             variables=source.variables,
+            policy_state=source.policy_state,
             model_override=model_override or (None if agent else source.model_override),
             reasoning_effort=source.reasoning_effort,
             round=source.round + 1,
@@ -46,12 +47,16 @@ def fork(
             File.objects.bulk_create(files.values())
             renamed = {old: file.id for old, file in files.items()}
             Item.objects.bulk_create(_copy(item, copy, renamed) for item in items)
+            kept = source.policies.order_by("id").values(
+                "name", "handler", "factory_params", "enabled"
+            )
+            Policy.objects.bulk_create(Policy(session=copy, **fields) for fields in kept)
     return copy
 
 
 def _copy(item: Item, session: Session, renamed: dict[str, str]) -> Item:
     if item.type == "message":
-        for block in item.data["content"]:
+        for block in (*item.data["content"], *(item.private or {}).get("content", ())):
             _rename(block, "file_id", renamed)
     elif item.type == "resource_event":
         _rename(item.data, "resource_id", renamed)

@@ -1,6 +1,7 @@
 """Accepting a message for a session."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from files.models import File
 from omnigent.core.errors import Conflict, Invalid
@@ -22,10 +23,13 @@ def post(
     tools: Sequence[Json] = (),
     model: str | None = None,
 ) -> Item:
-    """Store a user's message, and promise it a response.
+    """Store a user's message, and promise it a response. Raises as `check` does."""
+    check(tree, session, data)
+    return take(tree, session, data, author=author, tools=tools, model=model)
 
-    Raises `Conflict` (closed), `Invalid` (empty, or an unknown file) or `Unavailable` (no runner).
-    """
+
+def check(tree: Tree, session: Session, data: Json) -> None:
+    """Raises `Conflict` (closed), `Invalid` (empty, unknown file) or `Unavailable` (no runner)."""
     require_open(session)
     text, named = wire.message_text(data), set(content.file_ids(data))
     if not text.strip() and not named:
@@ -36,10 +40,14 @@ def post(
             raise Invalid(f"This session has no file {min(missing)}. Upload it first.")
     scheduling.require_runner(tree, session)
 
+
+def take(tree: Tree, session: Session, data: Json, **options: Any) -> Item:
+    """`post` for a message that has passed `check`."""
+    text = wire.message_text(data)
     if session.title is None and session.parent_id is None and text.strip():
         tree.change(session, title=" ".join(text[:1000].split())[:TITLE_LENGTH])
         tree.emit(session, "session.title", title=session.title)
-    return deliver(tree, session, data, author=author, tools=tools, model=model)
+    return deliver(tree, session, data, **options)
 
 
 def deliver(

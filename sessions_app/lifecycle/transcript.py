@@ -39,9 +39,11 @@ def add(
     return item
 
 
-def add_input(tree: Tree, session: Session, data: Json, author: str | None = None) -> Item:
+def add_input(
+    tree: Tree, session: Session, data: Json, author: str | None = None, turn: Turn | None = None
+) -> Item:
     """Store and stream a user message. It starts no turn."""
-    item = add(tree, session, "message", data, author=author)
+    item = add(tree, session, "message", data, author=author, turn=turn)
     tree.emit(session, "session.input.consumed", item)
     return item
 

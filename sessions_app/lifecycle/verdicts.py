@@ -6,7 +6,7 @@ from typing import Any
 from django.utils import timezone
 
 from omnigent.core.text import to_json
-from sessions_app.lifecycle import calls, elicitations, endings
+from sessions_app.lifecycle import calls, elicitations, endings, requests, rulings, scheduling
 from sessions_app.lifecycle.tree import Tree, sweep
 from sessions_app.models import Elicitation, Session
 
@@ -46,15 +46,20 @@ def _after_question(tree: Tree, asked: Elicitation) -> None:
 
 
 def _after_approval(tree: Tree, asked: Elicitation) -> None:
-    assert asked.call
-    if asked.state == State.ACCEPT:
+    session, ruling = tree.session(asked.session_id), getattr(asked, "ruling", None)
+    if ruling and asked.state == State.ACCEPT:
+        rulings.apply(tree, session, rulings.outcome(ruling).held)
+    if asked.turn is None:
+        requests.release(tree, asked.ruling)
+    elif asked.call is None:
+        scheduling.resume(tree, asked.turn.id)
+    elif asked.state == State.ACCEPT or asked.params["phase"] == "tool_result":
         calls.run_again(tree, asked.call)
-    elif asked.state == State.DECLINE:
-        endings.interrupt(
-            tree, tree.session(asked.session_id), f"The user declined: {asked.message}"
-        )
+    elif asked.state == State.DECLINE and not asked.turn.background:
+        endings.interrupt(tree, session, f"The user declined: {asked.message}")
     else:
-        calls.settle(tree, asked.call, to_json({"error": "Tool call denied by user"}))
+        why = ": the approval timed out" if asked.state == State.EXPIRED else " by user"
+        calls.settle(tree, asked.call, to_json({"error": f"Tool call denied{why}"}))
 
 
 CONSEQUENCES: dict[str, Callable[[Tree, Elicitation], None]] = {

@@ -12,6 +12,7 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
+        ('auth', '0012_alter_user_first_name_max_length'),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
@@ -24,6 +25,7 @@ class Migration(migrations.Migration):
                 ('name', models.TextField()),
                 ('arguments', models.TextField()),
                 ('for_client', models.BooleanField(default=False, help_text='The API client gives the output.')),
+                ('guarded', models.BooleanField(default=False, help_text='Its output must pass the policies.')),
                 ('state', models.CharField(choices=[('ready', 'Ready'), ('started', 'Started'), ('waiting', 'Waiting'), ('done', 'Done')], default='ready', max_length=8)),
                 ('output', models.TextField(blank=True, help_text='Only where no item holds it.', null=True)),
                 ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
@@ -48,6 +50,13 @@ class Migration(migrations.Migration):
                 ('load', models.PositiveIntegerField(default=0, help_text='Turns that held a thread, when last heard.')),
                 ('started_at', models.DateTimeField(default=django.utils.timezone.now)),
                 ('online_until', models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name='UserPolicyState',
+            fields=[
+                ('user', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='+', serialize=False, to=settings.AUTH_USER_MODEL)),
+                ('state', models.JSONField(default=dict)),
             ],
         ),
         migrations.CreateModel(
@@ -76,6 +85,23 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='Elicitation',
+            fields=[
+                ('id', models.CharField(default=sessions_app.models.elicitations.elicitation_id, editable=False, max_length=40, primary_key=True, serialize=False)),
+                ('kind', models.CharField(choices=[('approval', 'Approval'), ('question', 'Question')], max_length=16)),
+                ('message', models.TextField()),
+                ('params', models.JSONField(blank=True, default=dict, help_text='Shown beside the message.')),
+                ('audience', models.JSONField(help_text='Its session and each ancestor, with the task through which that one is asked.')),
+                ('state', models.CharField(choices=[('pending', 'Pending'), ('accept', 'Accept'), ('decline', 'Decline'), ('cancel', 'Cancel'), ('expired', 'Expired')], default='pending', max_length=8)),
+                ('content', models.JSONField(blank=True, help_text='What came with the answer.', null=True)),
+                ('answered_by', models.CharField(blank=True, max_length=150, null=True)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('expires_at', models.DateTimeField()),
+                ('resolved_at', models.DateTimeField(blank=True, null=True)),
+                ('call', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.CASCADE, related_name='elicitations', to='sessions_app.call')),
+            ],
+        ),
+        migrations.CreateModel(
             name='Session',
             fields=[
                 ('id', models.CharField(default=omnigent.core.ids.new_id, editable=False, max_length=32, primary_key=True, serialize=False)),
@@ -101,6 +127,10 @@ class Migration(migrations.Migration):
                 ('round', models.PositiveIntegerField(default=0)),
                 ('unseen', models.JSONField(blank=True, default=dict)),
                 ('active_turn_id', models.CharField(blank=True, max_length=40, null=True)),
+                ('policy_state', models.JSONField(blank=True, default=dict)),
+                ('has_rulings', models.BooleanField(default=False)),
+                ('policy_edits', models.PositiveIntegerField(default=0, help_text='On a root: in its tree.')),
+                ('unscreened', models.JSONField(blank=True, default=dict, help_text='Dispatches yet to pass the policies, and their rounds.')),
                 ('usage', models.JSONField(blank=True, default=dict, help_text='By model, with descendants.')),
                 ('context_tokens', models.PositiveBigIntegerField(blank=True, null=True)),
                 ('last_event', models.PositiveBigIntegerField(default=0)),
@@ -112,6 +142,35 @@ class Migration(migrations.Migration):
                 ('parent', models.ForeignKey(blank=True, db_index=False, null=True, on_delete=django.db.models.deletion.CASCADE, related_name='children', to='sessions_app.session')),
                 ('root', models.ForeignKey(on_delete=django.db.models.deletion.DO_NOTHING, related_name='tree', to='sessions_app.session')),
             ],
+        ),
+        migrations.CreateModel(
+            name='Ruling',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('phase', models.CharField(max_length=16)),
+                ('subject', models.CharField(help_text='The item, call, task or answer judged.', max_length=64)),
+                ('decision', models.JSONField()),
+                ('message', models.JSONField(blank=True, help_text='Posted, and not yet approved.', null=True)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('approval', models.OneToOneField(blank=True, null=True, on_delete=django.db.models.deletion.CASCADE, to='sessions_app.elicitation')),
+                ('session', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='rulings', to='sessions_app.session')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Policy',
+            fields=[
+                ('id', models.CharField(default=omnigent.core.ids.new_id, editable=False, max_length=32, primary_key=True, serialize=False)),
+                ('name', models.CharField(max_length=200)),
+                ('handler', models.CharField(max_length=200)),
+                ('factory_params', models.JSONField(blank=True, null=True)),
+                ('enabled', models.BooleanField(default=True)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                ('updated_at', models.DateTimeField(editable=False, null=True)),
+                ('session', models.ForeignKey(blank=True, help_text='It holds for this session and its descendants. Empty: for the whole server.', null=True, on_delete=django.db.models.deletion.CASCADE, related_name='policies', to='sessions_app.session')),
+            ],
+            options={
+                'verbose_name_plural': 'policies',
+            },
         ),
         migrations.CreateModel(
             name='Item',
@@ -140,6 +199,11 @@ class Migration(migrations.Migration):
                 ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
                 ('root', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='sessions_app.session')),
             ],
+        ),
+        migrations.AddField(
+            model_name='elicitation',
+            name='session',
+            field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='elicitations', to='sessions_app.session'),
         ),
         migrations.CreateModel(
             name='Share',
@@ -178,30 +242,17 @@ class Migration(migrations.Migration):
                 ('lapses', models.PositiveIntegerField(default=0, help_text='Leases lost since the last step.')),
                 ('answers', models.PositiveIntegerField(default=0, help_text='Model answers stored.')),
                 ('tokens', models.JSONField(blank=True, default=dict)),
+                ('held_answer', models.JSONField(blank=True, help_text='Yet to pass the policies.', null=True)),
                 ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
                 ('started_at', models.DateTimeField(blank=True, null=True)),
                 ('finished_at', models.DateTimeField(blank=True, null=True)),
                 ('session', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='turns', to='sessions_app.session')),
             ],
         ),
-        migrations.CreateModel(
-            name='Elicitation',
-            fields=[
-                ('id', models.CharField(default=sessions_app.models.elicitations.elicitation_id, editable=False, max_length=40, primary_key=True, serialize=False)),
-                ('kind', models.CharField(choices=[('approval', 'Approval'), ('question', 'Question')], max_length=16)),
-                ('message', models.TextField()),
-                ('params', models.JSONField(blank=True, default=dict, help_text='Shown beside the message.')),
-                ('audience', models.JSONField(help_text='Its session and each ancestor, with the task through which that one is asked.')),
-                ('state', models.CharField(choices=[('pending', 'Pending'), ('accept', 'Accept'), ('decline', 'Decline'), ('cancel', 'Cancel'), ('expired', 'Expired')], default='pending', max_length=8)),
-                ('content', models.JSONField(blank=True, help_text='What came with the answer.', null=True)),
-                ('answered_by', models.CharField(blank=True, max_length=150, null=True)),
-                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
-                ('expires_at', models.DateTimeField()),
-                ('resolved_at', models.DateTimeField(blank=True, null=True)),
-                ('call', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.CASCADE, related_name='elicitations', to='sessions_app.call')),
-                ('session', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='elicitations', to='sessions_app.session')),
-                ('turn', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.CASCADE, related_name='elicitations', to='sessions_app.turn')),
-            ],
+        migrations.AddField(
+            model_name='elicitation',
+            name='turn',
+            field=models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.CASCADE, related_name='elicitations', to='sessions_app.turn'),
         ),
         migrations.CreateModel(
             name='Dispatch',
@@ -276,6 +327,18 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name='session',
             constraint=models.UniqueConstraint(condition=models.Q(('closed', False), ('parent__isnull', False)), fields=('parent', 'title'), name='one_open_child_per_title'),
+        ),
+        migrations.AddConstraint(
+            model_name='ruling',
+            constraint=models.UniqueConstraint(fields=('session', 'phase', 'subject'), name='judged_once'),
+        ),
+        migrations.AddConstraint(
+            model_name='policy',
+            constraint=models.UniqueConstraint(fields=('session', 'name'), name='one_policy_per_name'),
+        ),
+        migrations.AddConstraint(
+            model_name='policy',
+            constraint=models.UniqueConstraint(condition=models.Q(('session', None)), fields=('name',), name='one_server_policy_per_name'),
         ),
         migrations.AddIndex(
             model_name='item',

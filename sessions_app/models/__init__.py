@@ -7,6 +7,7 @@ from sessions_app.models.dispatches import Dispatch
 from sessions_app.models.elicitations import Elicitation
 from sessions_app.models.events import Event
 from sessions_app.models.items import Item
+from sessions_app.models.policies import Policy, Ruling, UserPolicyState
 from sessions_app.models.runners import Runner
 from sessions_app.models.sessions import Session
 from sessions_app.models.shares import Share
@@ -22,10 +23,13 @@ __all__ = [
     "Event",
     "Item",
     "LoginAttempt",
+    "Policy",
+    "Ruling",
     "Runner",
     "Session",
     "Share",
     "Token",
     "Turn",
     "Usage",
+    "UserPolicyState",
 ]

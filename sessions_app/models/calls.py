@@ -20,6 +20,7 @@ class Call(models.Model):
     name = models.TextField()
     arguments = models.TextField()
     for_client = models.BooleanField(default=False, help_text="The API client gives the output.")
+    guarded = models.BooleanField(default=False, help_text="Its output must pass the policies.")
     state = models.CharField(max_length=8, choices=State, default=State.READY)
     output = models.TextField(null=True, blank=True, help_text="Only where no item holds it.")
     created_at = models.DateTimeField(default=timezone.now)

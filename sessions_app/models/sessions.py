@@ -64,6 +64,14 @@ class Session(models.Model):
     unseen = models.JSONField(default=dict, blank=True)
     active_turn_id = models.CharField(max_length=40, null=True, blank=True)
 
+    policy_state = models.JSONField(default=dict, blank=True)
+    # These three spare a session with no policies every query about them.
+    has_rulings = models.BooleanField(default=False)
+    policy_edits = models.PositiveIntegerField(default=0, help_text="On a root: in its tree.")
+    unscreened = models.JSONField(
+        default=dict, blank=True, help_text="Dispatches yet to pass the policies, and their rounds."
+    )
+
     usage = models.JSONField(default=dict, blank=True, help_text="By model, with descendants.")
     context_tokens = models.PositiveBigIntegerField(null=True, blank=True)
 

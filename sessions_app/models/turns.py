@@ -41,6 +41,7 @@ class Turn(models.Model):
     lapses = models.PositiveIntegerField(default=0, help_text="Leases lost since the last step.")
     answers = models.PositiveIntegerField(default=0, help_text="Model answers stored.")
     tokens = models.JSONField(default=dict, blank=True)
+    held_answer = models.JSONField(null=True, blank=True, help_text="Yet to pass the policies.")
 
     created_at = models.DateTimeField(default=timezone.now)
     started_at = models.DateTimeField(null=True, blank=True)

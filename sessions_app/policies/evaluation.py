@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import logging
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,10 +13,12 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from omnigent.core.errors import Invalid
-from omnigent.core.text import Json, clean, cut
+from omnigent.core.text import Json, clean, cut, to_json
 from sessions_app.agents.spec import PolicySpec
 from sessions_app.policies import registry
 from sessions_app.policies.builtins.base import Builtin
+from sessions_app.policies.builtins.cel import CelPolicy
+from sessions_app.policies.builtins.cost import Period, UserPeriodCostBudget
 from sessions_app.policies.payloads import replaced
 from sessions_app.policies.verdict import Action, Phase, StateUpdate, Verdict, updated
 
@@ -23,6 +26,7 @@ log = logging.getLogger(__name__)
 
 RESERVED = "omnigent."  # Labels and state under this prefix are not for any policy to write.
 MAX_REASON = 2000
+MAX_KEPT = 256_000  # Characters of labels and state together.
 
 
 @dataclass
@@ -41,6 +45,16 @@ class Rule:
             return not isinstance(self.function, Builtin) or self.function.sees(phase)
         except Invalid:
             return True  # So that it denies.
+
+    @property
+    def periods(self) -> set[Period]:
+        """Those over which it may read the owner's spending."""
+        with suppress(Invalid):
+            if isinstance(self.function, UserPeriodCostBudget):
+                return {self.function.period}
+            if not isinstance(self.function, Builtin) or isinstance(self.function, CelPolicy):
+                return {"day"}
+        return set()
 
 
 class Writes(BaseModel, defer_build=True):
@@ -71,18 +85,20 @@ def evaluate(
     Each policy sees the payload as earlier ones left it, but labels and state as they were.
     """
     decision, asks = Decision(), []
-    state = event["session_state"]
+    labels, state = event["context"]["labels"], event["session_state"]
     for rule in rules:
         if not rule.sees(event["type"]) or not _applies(rule.spec, event["context"]["labels"]):
             continue
         try:
             verdict = _run(rule, event)
             writes = _permitted(rule, verdict, label_values)
-            state = updated(state, writes.state)
+            labels, state = labels | writes.labels, updated(state, writes.state)
+            if writes and len(to_json([labels, state])) > MAX_KEPT:
+                raise ValueError(f"labels and state would exceed {MAX_KEPT:,} characters")
             if verdict.data is not None:
                 decision.data = clean(replaced(event["type"], event["data"], verdict.data))
                 event = {**event, "data": decision.data}
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             log.warning("Policy %s failed with %s", rule.spec.name, type(error).__name__)
             cause = registry.faults(error) if isinstance(error, ValidationError) else error
             verdict = Verdict(result="DENY", reason=f"policy {rule.spec.name} failed: {cause}")

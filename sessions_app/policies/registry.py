@@ -1,11 +1,11 @@
 """From a handler's path to the code that it names."""
 
 import inspect
-import os
 import pkgutil
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from django.conf import settings
 from pydantic import ValidationError
 
 from omnigent.core.errors import Forbidden, Invalid
@@ -85,7 +85,7 @@ def check(policy: PolicySpec, *, trusted: bool) -> None:
         raise Forbidden(f"{where}: only an admin may use {policy.handler}: it is not registered")
     function = build(policy)
     needs_model = isinstance(function, Builtin) and function.needs_model
-    if needs_model and not os.environ.get("OMNIGENT_POLICY_MODEL"):
+    if needs_model and not settings.POLICY_MODEL:
         raise Invalid(f"{where}: {policy.handler} needs a model: set OMNIGENT_POLICY_MODEL")
     if not trusted and isinstance(function, safety.EnforceSandbox) and function.reaches_out:
         raise Forbidden(f"{where}: only an admin may open a sandbox beyond the workspace")

@@ -54,6 +54,10 @@ def redact(event):
     return {"result": "ALLOW", "data": data}
 
 
+def redact_results(event):
+    return redact(event) if event["type"] == "tool_result" else None
+
+
 def builtin(handler, **params):
     return PolicySpec(name=handler.rpartition(".")[2], handler=BUILTINS + handler, params=params)
 
@@ -97,3 +101,23 @@ class Bench:
     def _write(self, writes):
         self.labels = self.labels | writes.labels
         self.state = updated(self.state, writes.state)
+
+
+def fixed(action, *phases, tools=None, reason="Sure?", labels=None, **keys):
+    """A policy of an agent file that gives one verdict at these phases."""
+    arguments = {"action": action, "reason": reason, "on_phases": phases, "on_tools": tools}
+    return {"function": {"path": FIXED, "arguments": arguments | {"set_labels": labels}}, **keys}
+
+
+def declared(handler, **params):
+    """A built-in, for an agent file."""
+    return {"handler": BUILTINS + handler, "factory_params": params}
+
+
+def posted(handler, name="guard", **params):
+    """A built-in, for the API."""
+    return {"name": name, "type": "python", **declared(handler, **params)}
+
+
+def cel(condition, verdict='{"result": "DENY", "reason": "Not that"}', name="guard"):
+    return posted("cel.cel_policy", name, expression=f"{condition} ? {verdict} : null")

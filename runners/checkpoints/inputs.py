@@ -1,0 +1,93 @@
+"""What a model is about to read: children's results, messages, and the request as a whole."""
+
+from itertools import takewhile
+
+from runners.checkpoints import gate
+from runners.harnesses.base import Message, Request
+from runners.history import parse_arguments
+from runners.work import Work
+from sessions_app import content
+from sessions_app.lifecycle import dispatches, rulings
+from sessions_app.lifecycle.tree import write
+from sessions_app.models import Dispatch, Item
+from sessions_app.policies.messages import request_data
+
+PREVIEW_LENGTH = 100_000
+
+
+def screen_results(work: Work) -> None:
+    """Announce the children's results that waited for this session's `tool_result` policies."""
+    if not work.session.unscreened:
+        return
+    waiting = Dispatch.objects.filter(id__in=work.session.unscreened).select_related("call")
+    for dispatch in waiting.order_by("settled_at", "id"):
+        about = {"name": dispatch.call.name, "arguments": parse_arguments(dispatch.call.arguments)}
+        data = {"result": dispatch.result}
+        decision = gate.decide(work, "tool_result", dispatch.id, data, about=about)
+        with work.lease.tx() as tree:
+            result = gate.passed_result(decision, dispatch.result)
+            dispatches.release(tree, dispatch, result, work.turn)
+
+
+def screen_messages(work: Work) -> None:
+    """Judge the messages that were not posted over the API, such as a parent's.
+
+    They are stored already, so a verdict changes only what the model reads. Raises `Denied` if
+    that leaves the turn nothing to answer.
+    """
+    if work.turn.answers or not gate.applies(work, "request"):
+        return
+    reasons = []
+    for item in _unanswered(work):
+        reason = None if _is_the_servers(item) else _screen_message(work, item)
+        if item.round == work.turn.round or item.response_id == "seed":
+            reasons.append(reason)
+    if reasons and all(reasons):
+        raise gate.Denied(reasons[-1])
+
+
+def screen_request(work: Work, request: Request) -> None:
+    if not gate.applies(work, "llm_request"):
+        return
+    said = [e.text for e in request.history if isinstance(e, Message) and e.role == "user"]
+    data = {
+        "model": request.executor.model,
+        "messages_count": len(request.history),
+        "tools_count": len(request.tools),
+        "system_prompt_preview": request.instructions[:PREVIEW_LENGTH],
+        "last_user_message": said[-1][:PREVIEW_LENGTH] if said else "",
+    }
+    decision = gate.decide(work, "llm_request", f"{work.turn.id}/{work.turn.answers + 1}", data)
+    if decision.result == "DENY":
+        raise gate.Denied(decision.reason)
+
+
+def _unanswered(work: Work) -> list[Item]:
+    """This turn's user messages, and earlier ones that no answer has followed."""
+    round_ = work.turn.round
+    messages = work.session.items.filter(type="message", round__lte=round_)
+    latest = takewhile(
+        lambda item: item.round == round_ or item.private or item.data["role"] == "user",
+        messages.order_by("-round", "-seq").iterator(10),
+    )
+    return [
+        item for item in latest if item.data["role"] == "user" and not item.data.get("interrupted")
+    ][::-1]
+
+
+def _is_the_servers(item: Item) -> bool:
+    return item.created_by is None and ("notice" in item.data or bool(item.data.get("is_meta")))
+
+
+def _screen_message(work: Work, item: Item) -> str | None:
+    """Gives the reason if it is denied."""
+    decision = gate.decide(work, "request", item.id, request_data(work.session, item.data))
+    if decision.result == "DENY":
+        seen = content.user_message(rulings.denial(decision.reason))
+    elif decision.data:
+        seen = content.with_text(item.data, decision.data["user_content"])
+    else:
+        return None
+    with work.lease.tx():
+        write(item, private={"content": seen["content"]})
+    return decision.reason if decision.result == "DENY" else None

@@ -1,0 +1,42 @@
+"""A model's answer, which is held back, and not streamed, while a policy has yet to see it."""
+
+from runners.checkpoints import gate
+from runners.checkpoints.inputs import PREVIEW_LENGTH
+from runners.work import Work
+from sessions_app import content, wire
+from sessions_app.lifecycle import rulings
+from sessions_app.lifecycle.answers import Draft
+
+
+def are_watched(work: Work) -> bool:
+    return work.screen.sees("llm_response", "response")
+
+
+def screen_answer(work: Work) -> tuple[list[Draft], str]:
+    """What is left of the turn's held answer, and its text. Raises `Denied` if nothing is."""
+    held, subject = work.turn.held_answer, f"{work.turn.id}/{work.turn.answers}"
+    drafts = [Draft(**draft) for draft in held["drafts"]]
+    text = "".join(wire.message_text(draft.data) for draft in drafts if draft.type == "message")
+    calls = [draft for draft in drafts if draft.type == "function_call"]
+    data = {
+        "model": held["model"],
+        "text_preview": text[:PREVIEW_LENGTH],
+        "tool_calls_count": len(calls),
+        "usage": held["usage"],
+    }
+    decision = gate.decide(work, "llm_response", subject, data)
+    if decision.result == "DENY":
+        raise gate.Denied(decision.reason)
+    if not text:
+        return drafts, text
+
+    decision = gate.decide(work, "response", subject, text)
+    passed = rulings.denial(decision.reason) if decision.result == "DENY" else decision.data
+    if passed in (None, text):
+        return drafts, text
+    # Reasoning may repeat the text, so it stays only where the provider needs it for the calls.
+    reasoning = [
+        draft for draft in drafts if calls and draft.type not in ("message", "function_call")
+    ]
+    message = Draft("message", content.assistant_message(passed, work.session.agent_name))
+    return [*reasoning, message, *calls], passed

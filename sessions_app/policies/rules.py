@@ -1,0 +1,49 @@
+"""Which policies hold for a session, and in what order."""
+
+from django.db.models import Q
+
+from sessions_app.agents.spec import AgentSpec, Sandbox
+from sessions_app.models import Policy, Session
+from sessions_app.policies import registry
+from sessions_app.policies.evaluation import Rule
+
+
+def in_force(session: Session, root: Session, version: int | None = None) -> list[Rule]:
+    """The sessions' from the root down, the root agent's, the session's own agent's, the server's.
+
+    `version` is that of the session's agent. Where there are no policies, this is one query.
+    """
+    holders, member = [session.id], session
+    while root.policy_edits and member.parent:  # Most trees never had a policy of their own.
+        member = member.parent
+        holders.append(member.id)
+    rows = Policy.objects.filter(Q(session=None) | Q(session__in=holders), enabled=True)
+    rows = rows.order_by("session__depth", "id")
+    stored = [(row.session_id, Rule(row.spec(), row.id)) for row in rows]
+    declared = [
+        Rule(policy, f"{key}/{policy.name}")
+        for key, agent in agents_over(session, root, version).items()
+        for policy in agent.policies
+    ]
+    return [
+        *(rule for holder, rule in stored if holder),
+        *declared,
+        *(rule for holder, rule in stored if not holder),
+    ]
+
+
+def agents_over(session: Session, root: Session, version: int | None) -> dict[str, AgentSpec]:
+    """The agents whose guardrails hold for a session, each under a key of its own."""
+    found = {}
+    for member in (root, session):
+        same = member.agent_id == session.agent_id
+        top = session.agent.definition(version).spec if same else member.agent.definition().spec
+        for agent in filter(None, (top, top.sub_agent(member.sub_agent_name or ""))):
+            found[f"{member.agent_id}/{agent.name}"] = agent
+    return found
+
+
+def sandbox_of(session: Session, sandbox: Sandbox) -> Sandbox:
+    """`sandbox` as the session's `enforce_sandbox` policies leave it."""
+    rules = in_force(session, session.root if session.parent_id else session)
+    return registry.enforce_sandbox(sandbox, (rule.spec for rule in rules))
