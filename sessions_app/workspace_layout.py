@@ -59,8 +59,9 @@ def lay_out(
 
 def _ruled(blank: Workspace, os_env: OsEnv, is_copy: bool) -> Workspace:
     sandbox, root, cwd = os_env.sandbox, blank.root, _absolute(os_env.cwd, blank.root)
+    blank = replace(blank, cwd=cwd, passthrough=sandbox.env_passthrough)
     if not sandbox.enabled:
-        return replace(blank, cwd=cwd, sandboxed=False).granting([root], Access.WRITE)
+        return replace(blank, sandboxed=False).granting([root], Access.WRITE)
 
     def named(paths: Sequence[str]) -> list[Path]:
         return [_absolute(path, cwd) for path in paths]
@@ -70,11 +71,9 @@ def _ruled(blank: Workspace, os_env: OsEnv, is_copy: bool) -> Workspace:
         writes = (writes or [cwd]) if is_copy else []
     workspace = replace(
         blank,
-        cwd=cwd,
         dot_folders=(root, cwd),
         dot_files=sandbox.cwd_allow_hidden,
         network=sandbox.allow_network,
-        passthrough=sandbox.env_passthrough,
     )
     workspace = workspace.granting(writes, Access.WRITE)
     workspace = workspace.granting([root, cwd, *named(sandbox.read_paths)], Access.READ)

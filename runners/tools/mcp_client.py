@@ -106,13 +106,15 @@ class _Connection:
 
     async def _answer(self, question: Callable[["Client"], Awaitable[T]]) -> T:
         from mcp import MCPError
-        from mcp.types import INVALID_PARAMS
+        from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS
 
         self.calls += 1
         try:
             return await question(await asyncio.shield(self.client))
         except MCPError as error:
-            if error.code != INVALID_PARAMS:  # It may have died, or forgotten us: start afresh.
+            # Servers have no one way to say over HTTP that they have forgotten a connection.
+            forgotten = isinstance(self.server.target, Endpoint) and error.code != INVALID_PARAMS
+            if forgotten or error.code == CONNECTION_CLOSED:
                 self._retire()
                 self.broken.set()
             raise
@@ -145,8 +147,9 @@ class _Connection:
         idle = self.server.idle_seconds
         while not self.broken.is_set():
             seen = self.used
+            left = seen + idle - time.monotonic()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.broken.wait(), idle)
+                await asyncio.wait_for(self.broken.wait(), left if left > 0 else idle)
             if self.calls or self.used != seen or await asyncio.to_thread(self.server.wanted):
                 continue
             with _lock:

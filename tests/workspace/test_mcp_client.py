@@ -70,7 +70,7 @@ def test_each_fault_fails_one_call_and_the_next_works(connect):
         (["/no/such/program"], 60, "No such file"),
         (["/bin/sh", "-c", "echo needs a licence >&2"], 60, "needs a licence"),
         (["/bin/cat", "/dev/stdin", "/dev/null"], 60, "MCP server test"),
-        (["/bin/sh", "-c", "cat > /dev/null; echo"], 0.3, "no answer within 0.3 s"),
+        (["/bin/sh", "-c", "cat > /dev/null; true"], 0.3, "no answer within 0.3 s"),
     ],
 )
 def test_a_server_that_does_not_start_says_why(connect, argv, timeout, cause):
