@@ -9,10 +9,10 @@ from typing import Any
 
 from omnigent.core.text import Json
 from runners.harnesses.base import ToolSchema
-from runners.tools.signatures import Signature
 from runners.work import Work
 from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Call, Session
+from sessions_app.signatures import Signature
 
 WAIT = object()  # A result: the output comes later, through `lifecycle.calls`.
 

@@ -15,12 +15,12 @@ from omnigent.core.errors import Invalid, Refusal
 from omnigent.core.text import Json, clean
 from runners.tools.base import WAIT, Effect, Tool, Use
 from runners.tools.context import Asked, Context
-from runners.tools.signatures import Signature
 from runners.work import Work
 from sessions_app.agents.spec import FunctionTool
 from sessions_app.lifecycle import elicitations
 from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Elicitation
+from sessions_app.signatures import Signature
 
 ANSWER_SCHEMA = {
     "type": "object",
