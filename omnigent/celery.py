@@ -8,7 +8,12 @@ app = Celery("omnigent", fixups=[], include=["runners.tasks"])
 app.conf.update(
     broker_url=settings.REDIS_URL or "memory://",
     broker_transport=None if settings.REDIS_URL else "omnigent.core.broker:Transport",
-    broker_transport_options={"ack_emulation": False, "socket_connect_timeout": 1},
+    broker_transport_options={
+        "ack_emulation": False,
+        "socket_connect_timeout": 1,
+        "socket_timeout": 1,
+        "max_retries": 0,  # For senders. A worker reconnects without end.
+    },
     broker_connection_max_retries=None,
     broker_connection_retry_on_startup=True,
     task_default_queue="turns",

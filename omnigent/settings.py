@@ -175,11 +175,21 @@ REST_FRAMEWORK = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {
+        "text": {"class": "omnigent.core.logs.Text"},
+        "json": {"class": "omnigent.core.logs.Json"},
+    },
+    "handlers": {
+        "stderr": {
+            "class": "logging.StreamHandler",
+            "formatter": "json" if env.bool("OMNIGENT_LOG_JSON", False) else "text",
+        }
+    },
     "root": {"handlers": ["stderr"], "level": env.str("OMNIGENT_LOG_LEVEL", "WARNING").upper()},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
         "django.request": {"level": "ERROR"},
+        "celery": {"level": "WARNING"},
+        "psycopg.pool": {"level": "ERROR"},
     },
 }

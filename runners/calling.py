@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db import connection
 
+from omnigent.core import logs
 from omnigent.core.db import release_connection
 from omnigent.core.errors import Invalid, Refusal
 from omnigent.core.text import to_json
@@ -46,19 +47,23 @@ def run(work: Work, tools: Toolbox, open_calls: list[Call]) -> bool:
 
 def _run_in_thread(use: Use) -> None:
     try:
-        _run_outside(use)
+        with logs.about(session_id=use.session.id, turn_id=use.work.turn.id):
+            _run_outside(use)
     finally:
         connection.close()
 
 
 def _run_outside(use: Use) -> None:
     if use.tools[use.call.name].effect is Effect.OUTSIDE:
-        with use.work.lease.tx() as tree:
-            calls.start(tree, use.call)
+        use.work.lease.insist(use.call, lambda tree: calls.start(tree, use.call))
         release_connection()
-    result = _attempt(use)
-    with use.work.lease.tx() as tree:
-        _conclude(tree, use, result)
+    before, result = use.call.state, _attempt(use)
+
+    def store(tree: Tree) -> None:
+        if use.call.state == before:
+            _conclude(tree, use, result)
+
+    use.work.lease.insist(use.call, store)
 
 
 def _attempt(use: Use) -> Any:

@@ -1,12 +1,16 @@
 """Streaming an answer while the model writes it. Deltas are published, never stored."""
 
+import logging
 from typing import Any
 
 from omnigent.core.bus import bus, tree_topic
 from omnigent.core.text import clean
 from runners.harnesses.base import ModelError
 from runners.work import Work
+from sessions_app import metrics
 from sessions_app.wire import Frame
+
+log = logging.getLogger(__name__)
 
 
 class Unheard:
@@ -58,6 +62,8 @@ class Deltas:
         self._publish("response.reasoning_text.delta", delta=clean(delta))
 
     def retrying(self, attempt: int, attempts: int, delay: float, error: ModelError) -> None:
+        log.info("Asking the model again in %.1f s, after %s", delay, error.code)
+        metrics.RETRIES.add(error.code)
         self._repeated, self._said = "".join(self._sent), 0
         self._publish(
             "response.retry",

@@ -3,8 +3,9 @@
 import logging
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from django.conf import settings
 from django.db import close_old_connections
@@ -12,8 +13,10 @@ from django.utils import timezone
 
 from omnigent.core.abort import Abort
 from omnigent.core.bus import ABORTS, bus
-from omnigent.core.db import write_tx
+from omnigent.core.db import AWAY, write_tx
+from runners.backlog import Backlog, Job
 from runners.harnesses import registry
+from sessions_app import metrics
 from sessions_app.lifecycle import recovery, scheduling, verdicts
 from sessions_app.models import Runner, Turn
 
@@ -21,25 +24,26 @@ log = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 0.5
 # Every runner runs all of these, so each must act once however many look.
-SWEEPS: tuple[Callable[[], None], ...] = (
-    recovery.revive,
-    verdicts.expire,
-)
+SWEEPS: tuple[Callable[[], None], ...] = (verdicts.expire,)
 
 
 class Keeper:
-    def __init__(self, runner_id: str) -> None:
+    def __init__(self, runner_id: str, run_turn: Callable[..., None]) -> None:
         self.runner_id = runner_id
+        self.backlog = Backlog(settings.RUNNER_THREADS)
         self.draining = threading.Event()
         self._stopped = threading.Event()
         self._changed = threading.Condition()
         self._held: dict[tuple[str, int], Abort] = {}  # By turn and fence.
+        self._run_turn = run_turn
+        self._renewed_at, self._wary_until = time.monotonic(), 0.0
 
     @contextmanager
     def on_duty(self) -> Iterator[None]:
         self._renew()
-        # Apart, so that a long sweep cannot cost this runner its leases.
-        self._every(settings.LEASE_SECONDS / 4, self._renew)
+        # Apart, so that a sweep that waits for a lock holds up neither leases nor turns.
+        self._every(settings.LEASE_SECONDS / 5, self._renew)
+        self._every(SWEEP_SECONDS, self._fetch)
         self._every(SWEEP_SECONDS, self._sweep)
         try:
             with bus().subscribe(ABORTS, self._abort):
@@ -63,11 +67,12 @@ class Keeper:
     def drain(self, seconds: float) -> None:
         """Take no more turns, let the steps in hand finish, and hand everything back."""
         self.draining.set()
-        self._renew()
-        recovery.hurry(self.runner_id)
+        _attempt(self._renew)
         with self._changed:
             self._changed.wait_for(lambda: not self._held, seconds)
-        recovery.hand_back_all(self.runner_id)
+        with suppress(*AWAY):  # Then the leases lapse.
+            recovery.hand_back_all(self.runner_id)
+            metrics.store()
         self._abort([turn_id for turn_id, _ in self._held.copy()])
         with self._changed:
             self._changed.wait_for(lambda: not self._held, 1)
@@ -80,9 +85,20 @@ class Keeper:
         threading.Thread(target=repeat, name="keeper", daemon=True).start()
 
     def _sweep(self) -> None:
-        for sweep in SWEEPS:
+        for sweep in (self._revive, *SWEEPS):
             if not self.draining.is_set():
                 _attempt(sweep)
+
+    def _revive(self) -> None:
+        """If we could not renew our leases, maybe nobody could: give the others time to."""
+        if self._wary_until < time.monotonic() < self._renewed_at + settings.LEASE_SECONDS / 2:
+            recovery.revive()
+
+    def _fetch(self) -> None:
+        """Do without the broker's messages that have not come."""
+        for job in map(Job._make, recovery.overdue(self.runner_id)):
+            if job not in self.backlog and not self.draining.is_set():
+                threading.Thread(target=self._run_turn, args=job, name="turn", daemon=True).start()
 
     def _renew(self) -> None:
         held = self._held.copy()
@@ -97,7 +113,7 @@ class Keeper:
                 id=self.runner_id,
                 hostname=socket.gethostname(),
                 harnesses=registry.available(),
-                load=len(held),
+                load=len(held) + len(self.backlog),
                 online_until=timezone.now() if self.draining.is_set() else until,
             )
             Runner.objects.bulk_create(
@@ -107,8 +123,12 @@ class Keeper:
                 update_fields=["harnesses", "load", "online_until"],
             )
             # Waiting for a row that a tree's transaction holds could deadlock with it.
-            free = list(ours.select_for_update(skip_locked=True).values_list("id", flat=True))
-            ours.filter(id__in=free).update(due_at=until)
+            free = ours.select_for_update(skip_locked=True).values_list("id", "fence")
+            ours.filter(id__in=[key[0] for key in free if key in held]).update(due_at=until)
+        now, gap = time.monotonic(), settings.LEASE_SECONDS / 2
+        if now > self._renewed_at + gap:
+            self._wary_until = now + gap
+        self._renewed_at = now
         for lost in held.keys() - set(ours.values_list("id", "fence")):
             held[lost].trigger()
 
@@ -121,6 +141,8 @@ class Keeper:
 def _attempt(duty: Callable[[], None]) -> None:
     try:
         duty()
+    except AWAY as error:
+        log.warning("The keeper's %s cannot reach the database: %s", duty.__name__, error)
     except Exception:
         log.exception("The keeper's %s failed, and will be tried again", duty.__name__)
     finally:

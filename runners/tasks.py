@@ -1,27 +1,51 @@
 """The Celery task. It may come late, twice or never: the claim decides who runs a turn."""
 
+import logging
 from contextlib import suppress
+from functools import partial
 
 from celery import current_app, shared_task
 from django.db import close_old_connections
 
+from omnigent.core import logs
 from omnigent.core.abort import Aborted
+from omnigent.core.db import AWAY
 from runners import turn
+from runners.backlog import Job
 from runners.keeper import Keeper
 from runners.work import Work
 from sessions_app.lifecycle import leases
 from sessions_app.lifecycle.scheduling import RUN_TURN
 
+log = logging.getLogger(__name__)
+
 
 @shared_task(name=RUN_TURN)
-def run_turn(root_id: str, turn_id: str) -> None:
+def run_turn(owner_id: int, root_id: str, turn_id: str) -> None:
     keeper: Keeper = current_app.conf["keeper"]
+    keeper.backlog.work_off(Job(owner_id, root_id, turn_id), partial(_run, keeper))
+
+
+def _run(keeper: Keeper, job: Job) -> None:
     if keeper.draining.is_set():
         return
     try:
-        if claimed := leases.claim(root_id, turn_id, keeper.runner_id):
+        try:
+            claimed = leases.claim(job.root_id, job.turn_id, keeper.runner_id)
+        finally:
+            keeper.backlog.forget(job)
+        if claimed:
             lease, open_calls = claimed
-            with keeper.holding(lease.turn) as abort, suppress(Aborted):
+            with (
+                logs.about(session_id=lease.session.id, turn_id=job.turn_id),
+                keeper.holding(lease.turn) as abort,
+                suppress(Aborted),
+            ):
+                log.info("Turn claimed")
                 turn.run(Work(lease, abort), open_calls, keeper.draining.is_set)
+    except AWAY as error:
+        log.warning("Turn %s will be taken up again; the database said: %s", job.turn_id, error)
+    except Exception:
+        log.exception("Turn %s will be taken up again", job.turn_id)
     finally:
         close_old_connections()

@@ -6,10 +6,9 @@ Each step is committed before the next begins, so a turn can be taken up anywher
 import logging
 from collections.abc import Callable
 
-from django.db import InterfaceError, OperationalError
 from django.utils import timezone
 
-from omnigent.core.db import release_connection
+from omnigent.core.db import AWAY, release_connection
 from omnigent.core.errors import Refusal
 from runners import calling, history, prompt
 from runners.checkpoints import inputs, outputs
@@ -20,8 +19,9 @@ from runners.harnesses.base import ModelError, Request
 from runners.tools.base import Toolbox
 from runners.tools.registry import toolbox_for
 from runners.work import Work
-from sessions_app import access, content, prices
-from sessions_app.lifecycle import answers, endings, leases, recovery, rulings
+from sessions_app import access, content, metrics, prices
+from sessions_app.lifecycle import answers, calls, endings, leases, recovery, rulings
+from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Call
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ def run(work: Work, open_calls: list[Call], draining: Callable[[], bool]) -> Non
         _fail(work, "llm", error.code, error.message)
     except Refusal as error:
         _fail(work, "execution", error.code, error.message)
-    except (OperationalError, InterfaceError):
+    except AWAY:
         raise  # The database is away. The lease lapses, and the turn is taken up again.
     except Exception as error:
         log.exception("Turn %s failed", work.turn.id)
@@ -91,20 +91,26 @@ def _ask_model(work: Work, tools: Toolbox) -> list[Call] | None:
 
     deltas, started_at = Deltas(work), timezone.now()
     answer = retry.answer(request, Unheard() if watched else deltas, work.abort)
+    metrics.MODEL_LATENCY.observe((timezone.now() - started_at).total_seconds())
     drafts, text = history.drafts(answer, work.session.agent_name)
     window = prices.context_window(executor, answer.spend.model)
-    if watched:
-        with work.lease.tx() as tree:
+    answered = work.turn.answers
+    if not watched:
+        deltas.finish(text)
+
+    def store(tree: Tree) -> list[Call] | None:
+        if work.turn.answers > answered:
+            return calls.open_in(work.turn)
+        if watched:
             answers.record(tree, work.turn, [], answer.spend, started_at, window)
             answers.hold(work.turn, drafts, answer.spend)
-        return []
-
-    deltas.finish(text)
-    with work.lease.tx() as tree:
+            return []
         opened = answers.record(tree, work.turn, drafts, answer.spend, started_at, window)
         if not opened:
             endings.complete(tree, work.turn, text)
-    return opened or None
+        return opened or None
+
+    return work.lease.insist(work.turn, store)
 
 
 def _release(work: Work, drafts: list[answers.Draft], text: str) -> list[Call] | None:
@@ -118,5 +124,5 @@ def _release(work: Work, drafts: list[answers.Draft], text: str) -> list[Call] |
 
 
 def _fail(work: Work, source: str, code: str, message: str) -> None:
-    with work.lease.tx() as tree:
-        endings.fail(tree, work.turn, source, code, message)
+    log.info("Turn failed with %s", code)
+    work.lease.insist(work.turn, lambda tree: endings.fail(tree, work.turn, source, code, message))

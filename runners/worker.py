@@ -9,6 +9,7 @@ from django.conf import settings
 from django.db import close_old_connections
 
 from omnigent.core.ids import new_id
+from runners import tasks
 from runners.harnesses import registry
 from runners.keeper import Keeper
 from sessions_app.lifecycle import recovery, scheduling
@@ -22,12 +23,12 @@ def running(runner_id: str | None = None) -> Iterator[str]:
     if not settings.REDIS_URL:
         runner_id = LOCAL_RUNNER
         recovery.take_over()
-    keeper = Keeper(runner_id or f"runner_{new_id()}")
+    keeper = Keeper(runner_id or f"runner_{new_id()}", tasks.run_turn.run)
     current_app.conf["keeper"] = keeper
     worker = current_app.WorkController(  # type: ignore[call-arg]
         hostname=keeper.runner_id,
         pool="threads",
-        concurrency=settings.RUNNER_THREADS,
+        concurrency=2 * settings.RUNNER_THREADS,  # The rest only add to the keeper's backlog.
         queues=[scheduling.SHARED_QUEUE, scheduling.queue_of(keeper.runner_id)],
         without_gossip=True,
         without_mingle=True,

@@ -35,6 +35,10 @@ class Bus:
     def publish(self, topic: str, message: Any) -> None:
         self._deliver(topic, message)
 
+    def attempt(self, send: Callable[[], object]) -> None:
+        """Send something that may be lost, such as a message to the broker. Never raises."""
+        send()
+
     @contextmanager
     def subscribe(self, topic: str, subscriber: Subscriber) -> Iterator[None]:
         with self._lock:
@@ -67,20 +71,35 @@ class RedisBus(Bus):
 
         super().__init__()
         pool = redis.BlockingConnectionPool.from_url(
-            url, socket_connect_timeout=1, socket_timeout=2, health_check_interval=10
+            url, socket_connect_timeout=1, socket_timeout=1, health_check_interval=10
         )
         self._redis, self._errors = redis.Redis(connection_pool=pool), redis.RedisError
         self._families: set[str] = set()
-        self._down_until = 0.0
+        self._down = threading.Lock()
 
     def publish(self, topic: str, message: Any) -> None:
-        if time.monotonic() < self._down_until:
+        self.attempt(lambda: self._redis.publish(topic, json.dumps(message)))
+
+    def attempt(self, send: Callable[[], object]) -> None:
+        """After one failure nobody waits for Redis, until a thread has seen it answer again."""
+        if self._down.locked():
             return
         try:
-            self._redis.publish(topic, json.dumps(message))
-        except self._errors as error:
-            self._down_until = time.monotonic() + self.PAUSE
-            log.warning("Cannot publish to Redis: %s", error)
+            send()
+        except Exception as error:  # Celery wraps Redis's errors in several of its own.
+            if self._down.acquire(blocking=False):
+                log.warning("Cannot reach Redis, so work goes on more slowly: %s", error)
+                threading.Thread(target=self._await_return, name="bus", daemon=True).start()
+
+    def _await_return(self) -> None:
+        while True:
+            try:
+                self._redis.ping()
+            except self._errors:
+                time.sleep(self.PAUSE)
+            else:
+                self._down.release()
+                return
 
     def _listen(self, family: str) -> None:
         if family not in self._families:

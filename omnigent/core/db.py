@@ -6,11 +6,17 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import IO
+from weakref import WeakValueDictionary
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import InterfaceError, InternalError, OperationalError, connection, transaction
+
+# The database is down, full or busy, or has ended our connection. A later try may succeed.
+AWAY = (OperationalError, InterfaceError, InternalError)
 
 _writer = threading.Lock()
+_lanes: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+_lanes_lock = threading.Lock()
 
 
 @cache
@@ -19,9 +25,20 @@ def _lock_file() -> IO[str]:
 
 
 @contextmanager
-def write_tx() -> Iterator[None]:
-    """One transaction, or part of the one that is open. Make no network call inside it."""
+def write_tx(lane: str = "") -> Iterator[None]:
+    """One transaction, or part of the one that is open. Make no network call inside it.
+
+    Writers that will lock the same row name the same `lane`. They wait for each other here, where
+    they hold no pooled connection and keep no other writer waiting.
+    """
     with ExitStack() as queue:
+        if lane and not connection.in_atomic_block:
+            with _lanes_lock:
+                ahead = _lanes.setdefault(lane, threading.Lock())
+            if not ahead.acquire(blocking=False):
+                release_connection()
+                ahead.acquire()
+            queue.callback(ahead.release)
         if connection.vendor == "sqlite" and not connection.in_atomic_block:
             # SQLite's busy handler sleeps and starves writers, so they queue here instead.
             queue.enter_context(_writer)

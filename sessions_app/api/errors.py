@@ -1,5 +1,6 @@
 """Every failure of the API, in the shapes that Omnigent's clients read."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,8 +8,11 @@ from django.core.exceptions import SuspiciousOperation
 from django.http import HttpRequest, JsonResponse
 from rest_framework import exceptions
 
-from omnigent.core.errors import Invalid, NotFound, Refusal
+from omnigent.core.db import AWAY
+from omnigent.core.errors import Invalid, NotFound, Refusal, Unavailable
 from omnigent.core.text import Json
+
+log = logging.getLogger(__name__)
 
 CODES = {400: "invalid_input", 401: "unauthorized", 403: "forbidden", 404: "not_found"}
 
@@ -23,6 +27,10 @@ def answer(refusal: Refusal) -> JsonResponse:
 def handle(error: Exception, context: Json) -> JsonResponse | None:
     if isinstance(error, Refusal):
         return answer(error)
+    if isinstance(error, AWAY):
+        log.warning("Cannot use the database: %s", error)
+        message = "The database is not answering, or has no room left. Try again shortly."
+        return answer(Unavailable(message, code="database_unavailable"))
     if isinstance(error, SuspiciousOperation):
         return answer(Invalid(str(error)))
     if isinstance(error, exceptions.ValidationError):

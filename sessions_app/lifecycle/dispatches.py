@@ -49,7 +49,7 @@ def run_in_background(tree: Tree, turn: Turn, call: Call, tool: str, arguments: 
         round=turn.round,
         background=True,
         agent_version=turn.agent_version,
-        due_at=scheduling.lease_end(),
+        due_at=tree.now,
     )
     Call.objects.create(turn=job, call_id=job.id, name=tool, arguments=arguments)
     scheduling.enqueue(tree, session, job)

@@ -2,7 +2,7 @@
 
 from omnigent.core.bus import ABORTS, bus
 from omnigent.core.text import Json, clean, cut
-from sessions_app import content, wire
+from sessions_app import content, metrics, wire
 from sessions_app.lifecycle import calls, dispatches, elicitations, requests, scheduling, transcript
 from sessions_app.lifecycle.tree import Tree, write
 from sessions_app.models import Call, Dispatch, Session, Turn
@@ -148,6 +148,7 @@ def _abandon(tree: Tree, turn: Turn) -> None:
 
 def _close(tree: Tree, turn: Turn, state: str, error: Json | None = None) -> None:
     write(turn, state=state, due_at=None, finished_at=tree.now)
+    tree.after_commit(lambda: metrics.TURNS.add(state))
     if not turn.background:
         session = tree.session(turn.session_id)
         tree.change(session, active_turn_id=None)

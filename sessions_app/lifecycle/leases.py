@@ -1,15 +1,22 @@
 """A runner's hold on a turn: claiming it, writing under it, and giving it up."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 
 from omnigent.core.abort import Aborted
+from omnigent.core.db import AWAY, release_connection
 from omnigent.core.errors import NotFound
-from sessions_app import wire
+from sessions_app import metrics, wire
 from sessions_app.lifecycle import calls, scheduling
 from sessions_app.lifecycle.tree import Tree, locked, write
 from sessions_app.models import Call, Session, Turn
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 300
 
 
 class LeaseLost(Aborted):
@@ -40,6 +47,26 @@ class Lease:
             self.root, self.session = tree.root, tree.session(turn.session_id)
             yield tree
 
+    def insist(self, row: Turn | Call, store: Callable[[Tree], T]) -> T:
+        """Run `store` in `tx`, and again while the database is away, so that a result is not lost.
+
+        A commit that failed may have gone through. So `row` is read anew before each further
+        try, and `store` must tell from it whether there is anything left to do.
+        """
+        give_up, again = time.monotonic() + PATIENCE_SECONDS, False
+        while True:
+            try:
+                with self.tx() as tree:
+                    if again:
+                        row.refresh_from_db()
+                    return store(tree)
+            except AWAY:
+                if time.monotonic() > give_up:
+                    raise
+            again = True
+            release_connection()
+            time.sleep(0.5)
+
 
 def claim(root_id: str, turn_id: str, runner_id: str) -> tuple[Lease, list[Call]] | None:
     """Take a queued turn, with its open calls. None if it is not to be had."""
@@ -49,6 +76,7 @@ def claim(root_id: str, turn_id: str, runner_id: str) -> tuple[Lease, list[Call]
             if turn is None:
                 return None
             session, fresh = tree.session(turn.session_id), turn.started_at is None
+            metrics.QUEUE_WAIT.observe((tree.now - (turn.due_at or tree.now)).total_seconds())
             write(
                 turn,
                 state=Turn.State.RUNNING,

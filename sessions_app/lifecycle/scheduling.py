@@ -1,6 +1,6 @@
 """Making turns and putting them on a runner's queue."""
 
-import logging
+import random
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -8,13 +8,12 @@ from celery import current_app
 from django.conf import settings
 from django.utils import timezone
 
+from omnigent.core.bus import bus
 from omnigent.core.errors import Unavailable
 from omnigent.core.text import Json
 from sessions_app import wire
 from sessions_app.lifecycle.tree import Tree, write
 from sessions_app.models import Runner, Session, Turn
-
-log = logging.getLogger(__name__)
 
 RUN_TURN = "run_turn"
 SHARED_QUEUE = "turns"
@@ -52,11 +51,14 @@ def set_status(
 
 
 def bind(tree: Tree, session: Session) -> bool:
-    """Give a session a live runner, its root's or the least busy, if there is any."""
-    live = list(Runner.live().order_by("load").values_list("id", flat=True))
+    """Give a session a live runner, its root's or one that is not busy, if there is any."""
+    live = dict(Runner.live().values_list("id", "load"))
     if session.runner_id in live or not live:
         return bool(live)
-    chosen = tree.root.runner_id if tree.root.runner_id in live else live[0]
+    chosen = tree.root.runner_id
+    if chosen not in live:
+        # By lot, since loads are seconds old: a burst would all go to the one that was least busy.
+        (chosen,) = random.choices(list(live), [1 / (load + 10) for load in live.values()])
     for member in tree.subtree(tree.root):
         if member.runner_id not in live:
             tree.change(member, runner_id=chosen, updated_at=member.updated_at)
@@ -88,7 +90,7 @@ def start_turn(tree: Tree, session: Session) -> None:
         agent_version=session.agent.version,
         model_override=session.unseen.get("model"),
         client_tools=session.unseen.get("tools", []),
-        due_at=lease_end(),
+        due_at=tree.now,
     )
     tree.change(session, round=turn.round, unseen={}, active_turn_id=turn.id)
     task = Session.Task.LAUNCHING if turn.round == 1 else Session.Task.IN_PROGRESS
@@ -96,9 +98,9 @@ def start_turn(tree: Tree, session: Session) -> None:
     enqueue(tree, session, turn)
 
 
-def requeue(tree: Tree, turn: Turn, **fields: Any) -> None:
+def requeue(tree: Tree, turn: Turn) -> None:
     """Hand an open turn to a runner again. Whoever held it can write no more."""
-    write(turn, state=Turn.State.QUEUED, due_at=lease_end(), **fields)
+    write(turn, state=Turn.State.QUEUED, due_at=tree.now)
     enqueue(tree, tree.session(turn.session_id), turn)
 
 
@@ -110,11 +112,7 @@ def resume(tree: Tree, turn_id: str) -> None:
 
 def enqueue(tree: Tree, session: Session, turn: Turn) -> None:
     def send() -> None:
-        try:
-            current_app.send_task(
-                RUN_TURN, (tree.root.id, turn.id), queue=queue_of(session.runner_id)
-            )
-        except Exception as error:
-            log.warning("Cannot enqueue %s, which a keeper will do later: %s", turn.id, error)
+        job = (tree.root.owner_id, tree.root.id, turn.id)
+        current_app.send_task(RUN_TURN, job, queue=queue_of(session.runner_id))
 
-    tree.after_commit(send)
+    tree.after_commit(lambda: bus().attempt(send))

@@ -9,7 +9,7 @@ from django.db import models, transaction
 from django.utils import timezone
 
 from omnigent.core.bus import bus, tree_topic
-from omnigent.core.db import write_tx
+from omnigent.core.db import AWAY, write_tx
 from omnigent.core.errors import NotFound
 from sessions_app import wire
 from sessions_app.models import Event, Item, Session
@@ -115,7 +115,7 @@ class Tree:
 @contextmanager
 def locked(root_id: str) -> Iterator[Tree]:
     """Lock a tree for one transaction. Raises `NotFound` if it is gone."""
-    with write_tx():
+    with write_tx(root_id):
         roots = Session.objects.select_related("agent").select_for_update(of=["self"], no_key=True)
         try:
             tree = Tree(roots.get(id=root_id))
@@ -149,5 +149,7 @@ def sweep(due: models.QuerySet[Row], root_field: str, act: Callable[[Tree, Row],
                         act(tree, row)
         except NotFound:
             continue
+        except AWAY:
+            raise
         except Exception:  # One tree's trouble must not hold up the others.
             log.exception("Cannot attend to tree %s", root_id)

@@ -11,6 +11,7 @@ from sessions_app.models.policies import Policy, Ruling, UserPolicyState
 from sessions_app.models.runners import Runner
 from sessions_app.models.sessions import Session
 from sessions_app.models.shares import Share
+from sessions_app.models.tallies import Tally
 from sessions_app.models.turns import Turn
 from sessions_app.models.usage import Usage
 
@@ -28,6 +29,7 @@ __all__ = [
     "Runner",
     "Session",
     "Share",
+    "Tally",
     "Token",
     "Turn",
     "Usage",

@@ -9,7 +9,7 @@ class Runner(models.Model):
     hostname = models.CharField(max_length=255)
     harnesses = models.JSONField(default=list)
     load = models.PositiveIntegerField(
-        default=0, help_text="Turns that held a thread, when last heard."
+        default=0, help_text="Turns running or waiting, when last heard."
     )
     started_at = models.DateTimeField(default=timezone.now)
     online_until = models.DateTimeField()

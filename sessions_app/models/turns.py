@@ -36,9 +36,10 @@ class Turn(models.Model):
     fence = models.PositiveIntegerField(default=0, help_text="Raised by every claim.")
     runner_id = models.CharField(max_length=200, null=True, blank=True)
     due_at = models.DateTimeField(
-        null=True, blank=True, help_text="When the keeper enqueues it again, unless renewed."
+        null=True, blank=True, help_text="When it was queued, or when its lease ends."
     )
     lapses = models.PositiveIntegerField(default=0, help_text="Leases lost since the last step.")
+    lapses_in_tools = models.PositiveIntegerField(default=0, help_text="Never reset.")
     answers = models.PositiveIntegerField(default=0, help_text="Model answers stored.")
     tokens = models.JSONField(default=dict, blank=True)
     held_answer = models.JSONField(null=True, blank=True, help_text="Yet to pass the policies.")

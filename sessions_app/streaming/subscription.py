@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from django.conf import settings
 from django.db import close_old_connections
 
 from omnigent.core.bus import bus, tree_topic
+from omnigent.core.db import AWAY
 from sessions_app.streaming import replay
 from sessions_app.streaming.mailbox import Mailbox
 from sessions_app.wire import Frame
@@ -58,10 +60,11 @@ class Subscription:
 
     async def run(self) -> None:
         """Stream until the session is gone or the client may no longer see it."""
-        with bus().subscribe(tree_topic(self._ticket.root_id), self._mailbox.put):
+        # With the database away it ends without `[DONE]`, so that its client comes back.
+        with bus().subscribe(tree_topic(self._ticket.root_id), self._mailbox.put), suppress(*AWAY):
             if await self._begin():
                 await self._follow()
-        await self._write(b"data: [DONE]\n\n")
+            await self._write(b"data: [DONE]\n\n")
 
     async def _begin(self) -> bool:
         ticket = self._ticket

@@ -1,0 +1,80 @@
+"""What the server counts. Each process gathers for a moment, then adds to the shared totals."""
+
+import threading
+from collections import defaultdict
+from dataclasses import dataclass
+
+from django.db import connection
+from django.db.models import F
+
+from omnigent.core.db import AWAY, write_tx
+from sessions_app.models import Tally
+
+GATHER_SECONDS = 5
+BOUNDS = ("0.01", "0.05", "0.25", "1", "2.5", "5", "10", "30", "60", "300", "+Inf")
+
+_lock = threading.Lock()
+_gathered: defaultdict[tuple[str, str], float] = defaultdict(float)
+
+
+@dataclass(frozen=True)
+class Counter:
+    name: str
+    description: str
+    label: str
+
+    def add(self, label: str) -> None:
+        _gather(self.name, label, 1)
+
+
+@dataclass(frozen=True)
+class Histogram:
+    name: str
+    description: str
+
+    def observe(self, seconds: float) -> None:
+        _gather(self.name, next(bound for bound in BOUNDS if seconds <= float(bound)), 1)
+        _gather(self.name, "sum", max(seconds, 0))
+
+
+COUNTERS = TURNS, RETRIES, EXPIRED_LEASES = (
+    Counter("omnigent_turns", "Turns that ended.", "state"),
+    Counter("omnigent_model_retries", "Model requests that were tried again.", "code"),
+    Counter("omnigent_expired_leases", "Turns whose runner was lost.", "during"),
+)
+HISTOGRAMS = QUEUE_WAIT, MODEL_LATENCY = (
+    Histogram("omnigent_queue_wait_seconds", "From queueing a turn to a runner's claim."),
+    Histogram("omnigent_model_seconds", "From asking a model to its whole answer, with retries."),
+)
+
+
+def _gather(metric: str, label: str, amount: float) -> None:
+    with _lock:
+        if not _gathered:
+            timer = threading.Timer(GATHER_SECONDS, _store_in_thread)
+            timer.daemon = True
+            timer.start()
+        _gathered[metric, label] += amount
+
+
+def _store_in_thread() -> None:
+    store()
+    connection.close()
+
+
+def store() -> None:
+    """Add what this process has gathered to the totals, or keep it if the database is away."""
+    with _lock:
+        amounts = sorted(_gathered.items())  # One order in all processes, so none deadlock.
+        _gathered.clear()
+    if not amounts:
+        return
+    try:
+        with write_tx():
+            rows = [Tally(metric=metric, label=label) for (metric, label), _ in amounts]
+            Tally.objects.bulk_create(rows, ignore_conflicts=True)
+            for (metric, label), amount in amounts:
+                Tally.objects.filter(metric=metric, label=label).update(value=F("value") + amount)
+    except AWAY:
+        for (metric, label), amount in amounts:
+            _gather(metric, label, amount)
