@@ -47,7 +47,7 @@ class Migration(migrations.Migration):
                 ('id', models.CharField(max_length=200, primary_key=True, serialize=False)),
                 ('hostname', models.CharField(max_length=255)),
                 ('harnesses', models.JSONField(default=list)),
-                ('load', models.PositiveIntegerField(default=0, help_text='Turns that held a thread, when last heard.')),
+                ('load', models.PositiveIntegerField(default=0, help_text='Turns running or waiting, when last heard.')),
                 ('started_at', models.DateTimeField(default=django.utils.timezone.now)),
                 ('online_until', models.DateTimeField()),
             ],
@@ -215,6 +215,19 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='Tally',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('metric', models.CharField(max_length=64)),
+                ('label', models.CharField(blank=True, max_length=64)),
+                ('value', models.FloatField(default=0)),
+            ],
+            options={
+                'verbose_name_plural': 'tallies',
+                'constraints': [models.UniqueConstraint(fields=('metric', 'label'), name='one_per_label')],
+            },
+        ),
+        migrations.CreateModel(
             name='Token',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -238,8 +251,9 @@ class Migration(migrations.Migration):
                 ('state', models.CharField(choices=[('queued', 'Queued'), ('running', 'Running'), ('parked', 'Parked'), ('completed', 'Completed'), ('failed', 'Failed'), ('cancelled', 'Cancelled')], default='queued', max_length=10)),
                 ('fence', models.PositiveIntegerField(default=0, help_text='Raised by every claim.')),
                 ('runner_id', models.CharField(blank=True, max_length=200, null=True)),
-                ('due_at', models.DateTimeField(blank=True, help_text='When the keeper enqueues it again, unless renewed.', null=True)),
+                ('due_at', models.DateTimeField(blank=True, help_text='When it was queued, or when its lease ends.', null=True)),
                 ('lapses', models.PositiveIntegerField(default=0, help_text='Leases lost since the last step.')),
+                ('lapses_in_tools', models.PositiveIntegerField(default=0, help_text='Never reset.')),
                 ('answers', models.PositiveIntegerField(default=0, help_text='Model answers stored.')),
                 ('tokens', models.JSONField(blank=True, default=dict)),
                 ('held_answer', models.JSONField(blank=True, help_text='Yet to pass the policies.', null=True)),
