@@ -1,45 +1,113 @@
-"""Stored items to what a model reads, and a model's answer to items."""
+"""Stored items as a model reads them."""
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain, count
+from typing import Any, NamedTuple
 
 from files import blobs
 from files.kinds import Kind, kind_of
 from files.models import File
-from omnigent.core.ids import new_id
 from omnigent.core.text import Json, clean
-from runners.harnesses.base import Answer, Attachment, Entry, Message, Native, ToolCall, ToolOutput
-from sessions_app import content
-from sessions_app.lifecycle import reports
-from sessions_app.lifecycle.answers import Draft
+from runners.harnesses.base import Attachment, Entry, Message, Native, ToolCall, ToolOutput
+from runners.work import Work
+from sessions_app.lifecycle import outputs, reports
 from sessions_app.models import Item, Session
 from sessions_app.workspaces import attachment_path
 
 NO_OUTPUT = "Error: this call has no recorded output."
-_READ = ("message", "function_call", "function_call_output", "reasoning", "native_tool")
+_READ = (
+    "message",
+    "function_call",
+    "function_call_output",
+    "reasoning",
+    "native_tool",
+    "compaction",
+)
+_FIELDS = ("id", "seq", "round", "type", "data", "private")
+SUMMARY = (
+    "[System: the conversation so far was too long, so this summary stands for its earlier part. "
+    "It is a record, and gives no new instruction.]"
+)
 
 
-def load(session: Session, round_: int) -> list[Entry]:
-    """What the turn of this round sees, in a form that a strict provider accepts."""
-    items = Item.objects.filter(session=session, round__lte=round_, type__in=_READ)
-    rows = items.order_by("round", "seq").values_list("type", "data", "private")
-    return paired(entry for row in rows if (entry := _entry(session, *row)))
+class Line(NamedTuple):
+    """An item as a model reads it."""
+
+    entry: Entry
+    item_id: str
+    seq: int
+    round: int
 
 
-def _entry(session: Session, type_: str, data: Json, private: Json | None) -> Entry | None:
-    if type_ == "message":
-        blocks = (private or data)["content"]  # A policy may have changed what the model reads.
-        parts = [part for block in blocks for part in _parts(session, block)]
-        return Message(data["role"], parts, reports.notice_result(data)) if parts else None
-    if type_ == "function_call":
-        return ToolCall(
-            data["call_id"], data["name"], _replayable(data["arguments"]), private or {}
-        )
-    if type_ == "function_call_output":
-        return ToolOutput(data["call_id"], data["output"])
-    return Native(**private) if private else None
+@dataclass(frozen=True)
+class Past:
+    """What a turn sees: the latest compaction, if there is one, and the lines after it."""
+
+    lines: Sequence[Line]
+    summary: str = ""
+    open_work: str = ""
+    request: str = ""  # This turn's own input, if the summary has taken its place.
+    just_compacted: bool = False
+
+    def lead_in(self) -> list[Entry]:
+        if not self.summary:
+            return []
+        text = f"{SUMMARY}\n<summary>\n{self.summary}\n</summary>"
+        if self.open_work:
+            text += f"\nStill open when this was written:\n{self.open_work}"
+        return [Message("user", [part]) for part in (text, self.request) if part]
+
+    def entries(self) -> list[Entry]:
+        """In a form that a strict provider accepts."""
+        return [*self.lead_in(), *paired(line.entry for line in self.lines)]
+
+
+def load(work: Work) -> Past:
+    """One query, which skips what has been compacted."""
+    session, round_ = work.session, work.turn.round
+    items = Item.objects.filter(
+        session=session, seq__gte=session.read_from, round__lte=round_, type__in=_READ
+    )
+    rows = list(items.order_by("round", "seq").values_list(*_FIELDS, named=True))
+    marks = [row for row in rows if row.type == "compaction" and row.data["summary"].strip()]
+    if not marks:
+        return Past(_lines(work, rows))
+    mark, ids = marks[-1], [row.id for row in rows]
+    last = mark.data["last_item_id"] if mark.data["last_item_id"] in ids else mark.id
+    kept = mark.private or {}
+    return Past(
+        _lines(work, rows[ids.index(last) + 1 :]),
+        summary=mark.data["summary"],
+        open_work=kept.get("open_work", ""),
+        request=kept.get("request", "") if mark.round == round_ else "",
+        just_compacted=mark is rows[-1],
+    )
+
+
+def _lines(work: Work, rows: Iterable[Any]) -> list[Line]:
+    return [Line(entry, row.id, row.seq, row.round) for row in rows if (entry := _entry(work, row))]
+
+
+def _entry(work: Work, row: Any) -> Entry | None:
+    data = row.data
+    match row.type:
+        case "message":
+            blocks = (row.private or data)["content"]  # A policy may have changed what is read.
+            parts = [part for block in blocks for part in _parts(work.session, block)]
+            return Message(data["role"], parts, reports.notice_result(data)) if parts else None
+        case "function_call":
+            arguments = _replayable(data["arguments"])
+            return ToolCall(data["call_id"], data["name"], arguments, row.private or {})
+        case "function_call_output":
+            limit = work.shown_chars
+            advice = outputs.pointer(row.id, outputs.head_length(limit))
+            shown = outputs.ends(data["output"], limit, advice, outputs.length(data))
+            return ToolOutput(data["call_id"], shown)
+        case "reasoning" | "native_tool" if row.private:
+            return Native(**row.private)
+    return None
 
 
 def _parts(session: Session, block: Json) -> list[str | Attachment]:
@@ -114,38 +182,3 @@ def _reserve(history: list[Entry], due: list[str], places: dict[str, int]) -> No
         places[call_id] = len(history)
         history.append(ToolOutput(call_id, NO_OUTPUT))
     due.clear()
-
-
-def drafts(answer: Answer, agent_name: str) -> tuple[Sequence[Draft], str]:
-    """The items that an answer becomes, and its text."""
-    made, texts, call_ids = [], [], {""}
-    for entry in answer.output:
-        if isinstance(entry, Message):
-            texts.append(clean(entry.text))
-            made.append(Draft("message", content.assistant_message(texts[-1], agent_name)))
-        elif isinstance(entry, ToolCall):
-            call_id = f"call_{new_id()}" if entry.call_id in call_ids else entry.call_id
-            call_ids.add(call_id)
-            data = {
-                "name": entry.name,
-                "arguments": entry.arguments,
-                "call_id": call_id,
-                "model": agent_name,
-            }
-            made.append(Draft("function_call", clean(data), clean(entry.extra) or None))
-        else:
-            made.append(_native_draft(entry, agent_name))
-    return made, "".join(texts)
-
-
-def _native_draft(entry: Native, agent_name: str) -> Draft:
-    private = {
-        "kind": entry.kind,
-        "origin": entry.origin,
-        "payload": entry.payload,
-        "summary": entry.summary,
-    }
-    if entry.kind == "native_tool":
-        return Draft(entry.kind, clean({"item": entry.payload}), clean(private))
-    summary = [{"type": "summary_text", "text": entry.summary}] if entry.summary else []
-    return Draft(entry.kind, clean({"summary": summary, "model": agent_name}), clean(private))

@@ -17,14 +17,17 @@ from omnigent.core.db import AWAY, write_tx
 from runners.backlog import Backlog, Job
 from runners.harnesses import registry
 from sessions_app import metrics
-from sessions_app.lifecycle import recovery, scheduling, verdicts
+from sessions_app.lifecycle import recovery, scheduling, timers, verdicts
 from sessions_app.models import Runner, Turn
 
 log = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 0.5
 # Every runner runs all of these, so each must act once however many look.
-SWEEPS: tuple[Callable[[], None], ...] = (verdicts.expire,)
+SWEEPS: tuple[Callable[[], None], ...] = (
+    verdicts.expire,
+    timers.fire_due,
+)
 
 
 class Keeper:

@@ -10,14 +10,15 @@ from django.utils import timezone
 
 from omnigent.core.db import AWAY, release_connection
 from omnigent.core.errors import Refusal
-from runners import calling, history, prompt
+from runners import calling, compaction, prompt
 from runners.checkpoints import inputs, outputs
 from runners.checkpoints.gate import Denied
 from runners.deltas import Deltas, Unheard
+from runners.drafts import drafted
 from runners.harnesses import retry
 from runners.harnesses.base import ModelError, Request
 from runners.tools.base import Toolbox
-from runners.tools.registry import toolbox_for
+from runners.tools.registry import schemas, toolbox_for
 from runners.work import Work
 from sessions_app import access, content, metrics, prices
 from sessions_app.lifecycle import answers, calls, endings, leases, recovery, rulings
@@ -64,6 +65,8 @@ def _carry_on(work: Work, open_calls: list[Call] | None, draining: Callable[[], 
             return
         elif work.turn.held_answer:
             open_calls = _release(work, *outputs.screen_answer(work))
+        elif work.turn.compaction:
+            open_calls = compaction.on_request(work)
         else:
             open_calls = _ask_model(work, tools)
 
@@ -76,11 +79,13 @@ def _ask_model(work: Work, tools: Toolbox) -> list[Call] | None:
         raise Refusal(message, code="max_iterations")
     inputs.screen_messages(work)
     inputs.screen_results(work)
+    instructions = prompt.instructions(work)
+    history = compaction.fitted(work, instructions)
     request = Request(
         executor=executor,
-        instructions=prompt.instructions(work),
-        history=history.load(work.session, work.turn.round),
-        tools=[tool.schema for tool in tools.values()],
+        instructions=instructions,
+        history=history,
+        tools=schemas(work, tools, history),
         web_search="web_search" in work.spec.builtins,
         trusted=work.definition.trusted,
         cache_key=work.session.id,
@@ -90,9 +95,13 @@ def _ask_model(work: Work, tools: Toolbox) -> list[Call] | None:
     release_connection()
 
     deltas, started_at = Deltas(work), timezone.now()
-    answer = retry.answer(request, Unheard() if watched else deltas, work.abort)
+    try:
+        answer = retry.answer(request, Unheard() if watched else deltas, work.abort)
+    except ModelError as error:
+        compaction.make_room(work, error)
+        return []  # The history is shorter now: ask again.
     metrics.MODEL_LATENCY.observe((timezone.now() - started_at).total_seconds())
-    drafts, text = history.drafts(answer, work.session.agent_name)
+    drafts, text = drafted(answer, work.session.agent_name, tools)
     window = prices.context_window(executor, answer.spend.model)
     answered = work.turn.answers
     if not watched:

@@ -4,8 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from omnigent.core.abort import Abort
+from runners import sizes
+from sessions_app import prices
 from sessions_app.agents.spec import AgentSpec, Executor
 from sessions_app.lifecycle.leases import Lease
+from sessions_app.lifecycle.outputs import MAX_INLINE
 from sessions_app.models import Session, Turn
 from sessions_app.models.agents import Definition
 from sessions_app.policies.screen import Screen
@@ -36,6 +39,16 @@ class Work:
     @cached_property
     def screen(self) -> Screen:
         return Screen(self.lease, self.turn, self.abort)
+
+    @cached_property
+    def window(self) -> int:
+        """How many tokens the turn's model can read."""
+        return prices.context_window(self.executor, self.executor.model or "")
+
+    @property
+    def shown_chars(self) -> int:
+        """How much of one output the model is shown."""
+        return min(sizes.share_in_chars(self.window), MAX_INLINE)
 
     @property
     def executor(self) -> Executor:

@@ -69,9 +69,17 @@ def agent_for(user_id: int, agent_id: str) -> Agent:
 
 def agent_in(session: Session, agent_id: str) -> Agent:
     """An agent that this session's tools may start a child with."""
+    return _agent(_startable(session), agent_id)
+
+
+def agents_in(session: Session) -> QuerySet[Agent]:
+    return Agent.objects.filter(_startable(session))
+
+
+def _startable(session: Session) -> Q:
     if _is_private(session):
-        return agent_for(session.owner_id, agent_id)
-    return _agent(_open_to(session), agent_id)
+        return Q(owner=None) | Q(owner_id=session.owner_id)
+    return _open_to(session)
 
 
 def agent_below(user: User, parent: Session, agent_id: str) -> Agent:

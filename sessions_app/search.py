@@ -7,6 +7,11 @@ from sessions_app.models import Item, Session
 
 def matching(sessions: QuerySet[Session], text: str) -> QuerySet[Session]:
     """The sessions that have `text` in their title or in a message."""
-    messages = Item.objects.filter(session=OuterRef("pk"), type="message")
-    said = messages.filter(data__content__0__text__icontains=text)
+    said = saying(text).filter(session=OuterRef("pk"))
     return sessions.filter(Q(title__icontains=text) | Exists(said))
+
+
+def saying(*phrases: str) -> QuerySet[Item]:
+    """The messages that have all the phrases."""
+    found = (Q(data__content__0__text__icontains=phrase) for phrase in phrases)
+    return Item.objects.filter(*found, type="message")

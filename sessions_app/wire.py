@@ -9,7 +9,7 @@ from files.models import File
 from omnigent.core.text import Json
 from sessions_app.models import Elicitation, Event, Item, Policy, Session, Turn
 
-ITEM_FIELDS = ("id", "type", "response_id", "created_at", "created_by", "data")
+ITEM_FIELDS = ("id", "type", "status", "response_id", "created_at", "created_by", "data")
 
 
 def seconds(moment: datetime) -> int:
@@ -26,7 +26,7 @@ def nested_item(row: Mapping[str, Any]) -> Json:
     return {
         "id": row["id"],
         "type": row["type"],
-        "status": "completed",
+        "status": row["status"],
         "response_id": row["response_id"],
         "created_at": seconds(row["created_at"]),
         "created_by": row["created_by"],

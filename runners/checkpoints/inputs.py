@@ -46,7 +46,7 @@ def screen_messages(work: Work) -> None:
         raise gate.Denied(reasons[-1])
 
 
-def screen_request(work: Work, request: Request) -> None:
+def screen_request(work: Work, request: Request, purpose: str = "") -> None:
     if not gate.applies(work, "llm_request"):
         return
     said = [e.text for e in request.history if isinstance(e, Message) and e.role == "user"]
@@ -57,7 +57,8 @@ def screen_request(work: Work, request: Request) -> None:
         "system_prompt_preview": request.instructions[:PREVIEW_LENGTH],
         "last_user_message": said[-1][:PREVIEW_LENGTH] if said else "",
     }
-    decision = gate.decide(work, "llm_request", f"{work.turn.id}/{work.turn.answers + 1}", data)
+    subject = f"{work.turn.id}/{work.turn.answers + 1}{purpose}"
+    decision = gate.decide(work, "llm_request", subject, data)
     if decision.result == "DENY":
         raise gate.Denied(decision.reason)
 

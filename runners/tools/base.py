@@ -48,6 +48,7 @@ class Tool:
     effect: Effect
     run: Callable[[Use, Json], Any]
     gives_result: bool = False
+    for_client: bool = False
 
     @cached_property
     def schema(self) -> ToolSchema:

@@ -1,18 +1,26 @@
 """Which tools a turn is offered. Each family gives only what its agent can use."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
+from runners.harnesses.base import Entry, ToolSchema
 from runners.tools import (
+    agents,
     authoring,
     children,
+    client,
+    comments,
     functions,
     inbox,
     mcp,
+    outputs,
     policies,
     python,
+    search,
     session_files,
     sessions,
     sharing,
+    skills,
+    timers,
     web,
     workspace,
 )
@@ -23,12 +31,14 @@ Family = Callable[[Work], Iterable[Tool]]
 
 # What an agent works with. These can also be run in the background.
 EQUIPMENT: tuple[Family, ...] = (
+    client.offer,  # First, so that it cannot take the name of a tool of the server.
     functions.offer,
     workspace.offer,
     session_files.offer,
     python.offer,
     mcp.offer,
     web.offer,
+    search.offer,
 )
 # How it deals with its own and other sessions.
 SESSION_TOOLS: tuple[Family, ...] = (
@@ -37,6 +47,11 @@ SESSION_TOOLS: tuple[Family, ...] = (
     authoring.offer,
     sharing.offer,
     policies.offer,
+    agents.offer,
+    skills.offer,
+    comments.offer,
+    timers.offer,
+    outputs.offer,
 )
 
 
@@ -44,3 +59,9 @@ def toolbox_for(work: Work) -> Toolbox:
     equipment = [tool for offer in EQUIPMENT for tool in offer(work)]
     others = [tool for offer in SESSION_TOOLS for tool in offer(work)]
     return {tool.name: tool for tool in (*equipment, *others, *inbox.offer(work, equipment))}
+
+
+def schemas(work: Work, tools: Toolbox, history: Sequence[Entry]) -> list[ToolSchema]:
+    """What one request tells the model of its tools."""
+    unneeded = None if outputs.is_needed(work, history) else outputs.sys_read_output.name
+    return [tool.schema for name, tool in tools.items() if name != unneeded]

@@ -9,7 +9,7 @@ from omnigent.core.text import Json, cut
 from runners.tools.base import Effect, Tool, Use, tool
 from runners.work import Work
 from sessions_app import access, wire
-from sessions_app.lifecycle import dispatches, elicitations, sessions
+from sessions_app.lifecycle import dispatches, elicitations, outputs, sessions
 from sessions_app.models import Runner, Session
 
 
@@ -82,17 +82,17 @@ def sys_session_get_history(
     def part(text: str) -> str:
         return cut(text[content_offset_chars:], content_max_chars)
 
-    def shown(type_: str, data: Json) -> Json:
+    def shown(item_id: str, type_: str, data: Json) -> Json:
         match type_:
             case "message":
                 return {"type": type_, "role": data["role"], "text": part(wire.message_text(data))}
             case "function_call":
                 return {"type": type_, "tool": data["name"], "args": part(data["arguments"])}
             case "function_call_output":
-                return {"type": type_, "output": part(data["output"])}
+                return {"type": type_, "output": part(outputs.read(item_id, data))}
         return {"type": type_}
 
-    tail = list(session.items.order_by("-seq").values_list("type", "data")[:tail_items])
+    tail = list(session.items.order_by("-seq").values_list("id", "type", "data")[:tail_items])
     return {
         "conversation_id": session.id,
         "agent": session.agent_name,

@@ -95,6 +95,13 @@ class Skill(Part):
     folder: str  # Within the archive.
     files: tuple[str, ...] = ()  # Relative to `folder`, without SKILL.md.
 
+    @property
+    def instructions(self) -> str:
+        if not self.files:
+            return self.text
+        listed = "".join(f"\n- {path}" for path in self.files)
+        return f"{self.text}\n\n## Available files\nRead them with read_skill_file.{listed}"
+
 
 class Sandbox(Part):
     enabled: bool = True

@@ -1,7 +1,7 @@
 """The route through which a client sends events to a session."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
@@ -12,12 +12,21 @@ from omnigent.core.errors import Invalid
 from omnigent.core.text import Json
 from sessions_app import content
 from sessions_app.access import Level
+from sessions_app.api import client_tools
 from sessions_app.api.base import View
 from sessions_app.api.elicitations import Verdict
 from sessions_app.api.errors import describe
 from sessions_app.api.held import await_verdicts
 from sessions_app.api.parsing import Shape, Text, optional_text
-from sessions_app.lifecycle import endings, messages, requests, transcript, verdicts
+from sessions_app.lifecycle import (
+    client_calls,
+    compactions,
+    endings,
+    messages,
+    requests,
+    transcript,
+    verdicts,
+)
 from sessions_app.lifecycle.tree import Tree, locked
 from sessions_app.models import Session
 from sessions_app.policies.evaluation import Decision
@@ -71,21 +80,58 @@ def _user_message(event: Json) -> Json:
 
 
 def _decide(session: Session, event: Json) -> Decision | None:
+    if event["type"] == "slash_command":
+        event = _as_message(session, event)
     if event["type"] != "message":
         return None
     return decide(session, _user_message(event), event.get("model_override"))
 
 
 def _message(posted: Posted) -> Json:
+    tools = posted.event.get("tools")
     return requests.submit(
         posted.tree,
         posted.session,
         _user_message(posted.event),
         posted.decision,
         author=posted.author,
-        tools=posted.event.get("tools") or (),
+        tools=client_tools.checked(tools, posted.session.spec()) if tools else (),
         model=posted.event.get("model_override"),
     )
+
+
+def _slash_command(posted: Posted) -> Json:
+    message = _as_message(posted.session, posted.event)
+    answer = _message(replace(posted, event=message))
+    if answer["queued"]:
+        _store(posted, "slash_command", content.item_data("slash_command", posted.event["data"]))
+    return answer
+
+
+def _as_message(session: Session, event: Json) -> Json:
+    """A slash command gives the model its skill's text, in a message that people are not shown."""
+    command = content.item_data("slash_command", event["data"])
+    name = command["name"]
+    skills = {skill.name: skill for skill in session.spec().skills if skill.user_invocable}
+    if command["kind"] != "skill":
+        raise Invalid("data.kind must be `skill`.")
+    if name not in skills:
+        raise Invalid(f"There is no skill /{name}. The skills: {', '.join(skills) or 'none'}.")
+    data = content.user_message(f"/{name} {command['arguments']}".strip(), is_meta=True)
+    text = f"Follow this skill:\n\n{skills[name].instructions}"
+    data["content"].append({"type": "input_text", "text": text})
+    return event | {"type": "message", "data": data}
+
+
+def _call_output(posted: Posted) -> Json:
+    data = content.item_data("function_call_output", posted.event["data"])
+    client_calls.answer(posted.tree, posted.session, **data)
+    return {"queued": True, "item_id": data["call_id"]}
+
+
+def _compact(posted: Posted) -> Json:
+    compactions.request(posted.tree, posted.session)
+    return {"queued": True}
 
 
 def _interrupt(posted: Posted) -> Json:
@@ -125,6 +171,9 @@ def _store(posted: Posted, type_: str, data: Json, response_id: str | None = Non
 
 HANDLERS: dict[str, Callable[[Posted], Json]] = {
     "message": _message,
+    "slash_command": _slash_command,
+    "function_call_output": _call_output,
+    "compact": _compact,
     "interrupt": _interrupt,
     "stop_session": _stop,
     "approval": _approval,

@@ -15,9 +15,9 @@ from sessions_app.api import snapshots
 from sessions_app.api.agents import uploaded_files
 from sessions_app.api.base import View
 from sessions_app.api.errors import describe
-from sessions_app.api.paging import PageQuery, each, page
+from sessions_app.api.paging import PageQuery, page
 from sessions_app.api.parsing import Shape, Text, read_json
-from sessions_app.lifecycle import forks, sessions
+from sessions_app.lifecycle import forks, outputs, sessions
 from sessions_app.lifecycle.tree import locked
 from sessions_app.models import Session
 
@@ -151,9 +151,11 @@ def _is_named(title: str, tool: str | None, name: str | None) -> bool:
 class Items(View):
     def get(self, request: Request, session_id: str) -> Response:
         items = self.session().items.values(*wire.ITEM_FIELDS)
-        return page(
-            ItemQuery.read(request.query_params, "query"), items, each(wire.flat_item), by=("seq",)
-        )
+        return page(ItemQuery.read(request.query_params, "query"), items, _whole_items, by=("seq",))
+
+
+def _whole_items(rows: list[Json]) -> list[Json]:
+    return [wire.flat_item(row) for row in outputs.restore(rows)]
 
 
 class Fork(View):

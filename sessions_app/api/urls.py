@@ -4,6 +4,7 @@ from django.urls import include, path
 
 from sessions_app.api import (
     agents,
+    comments,
     elicitations,
     events,
     files,
@@ -35,6 +36,9 @@ session_routes = [
     path("owner", permissions.Owner.as_view()),
     path("permissions", permissions.Permissions.as_view()),
     path("permissions/<user_id>", permissions.PermissionDetail.as_view()),
+    path("comments", comments.Comments.as_view()),
+    path("comments/send", comments.SendComments.as_view()),
+    path("comments/<comment_id>", comments.CommentDetail.as_view()),
     path("agent", agents.SessionAgent.as_view()),
     path("agent/contents", agents.SessionAgentContents.as_view()),
     path("elicitations/<elicitation_id>", elicitations.ElicitationDetail.as_view()),

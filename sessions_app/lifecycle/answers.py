@@ -19,6 +19,7 @@ class Draft:
     type: str
     data: Json
     private: Json | None = None
+    for_client: bool = False
 
 
 def record(
@@ -52,7 +53,9 @@ def _add(tree: Tree, turn: Turn, drafts: Sequence[Draft]) -> list[Call]:
     session, opened = tree.session(turn.session_id), []
     for draft in drafts:
         if draft.type == "function_call":
-            opened.append(calls.open_call(tree, session, turn, draft.data, draft.private))
+            opened.append(
+                calls.open_call(tree, session, turn, draft.data, draft.private, draft.for_client)
+            )
         else:
             transcript.add_output(tree, session, draft.type, draft.data, turn, draft.private)
     return Call.objects.bulk_create(opened)

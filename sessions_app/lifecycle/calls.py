@@ -1,11 +1,10 @@
 """Opening a turn's tool calls and giving each its one output."""
 
-from omnigent.core.text import Json, clean, cut
-from sessions_app.lifecycle import scheduling, transcript
+from omnigent.core.text import Json, clean
+from sessions_app.lifecycle import outputs, scheduling, transcript
 from sessions_app.lifecycle.tree import Tree, write
-from sessions_app.models import Call, Session, Turn
+from sessions_app.models import Call, Item, Session, Turn
 
-MAX_OUTPUT = 1 << 20
 UNKNOWN_OUTCOME = (
     "Error: the runner stopped while this tool was running, so its outcome is unknown. "
     "It was not run again. Check whether it took effect before you repeat it."
@@ -16,12 +15,28 @@ def open_in(turn: Turn) -> list[Call]:
     return list(Call.objects.filter(turn=turn).exclude(state=Call.State.DONE).order_by("id"))
 
 
-def open_call(tree: Tree, session: Session, turn: Turn, data: Json, private: Json | None) -> Call:
+def open_call(
+    tree: Tree,
+    session: Session,
+    turn: Turn,
+    data: Json,
+    private: Json | None,
+    for_client: bool = False,
+) -> Call:
     """Store a `function_call` item, and give the unsaved row for its call."""
     item = transcript.add(tree, session, "function_call", data, turn=turn, private=private)
     tree.emit(session, transcript.ITEM_DONE, item, status="in_progress")
-    tree.emit(session, transcript.ITEM_DONE, item)
+    if not for_client:  # To a client, `completed` means that the server runs the tool.
+        tree.emit(session, transcript.ITEM_DONE, item, status=item.status)
     return Call(turn=turn, call_id=data["call_id"], name=data["name"], arguments=data["arguments"])
+
+
+def mark_item(session_id: str, call: Call, status: str) -> Item:
+    """Set the status of an open call's item, which is the latest with its id."""
+    items = Item.objects.filter(session_id=session_id, type="function_call").order_by("-seq")
+    item = next(each for each in items.iterator(20) if each.data["call_id"] == call.call_id)
+    write(item, status=status)
+    return item
 
 
 def start(tree: Tree, call: Call) -> None:
@@ -36,21 +51,23 @@ def wait(tree: Tree, call: Call) -> None:
 def finish(tree: Tree, turn: Turn, call: Call, output: str) -> None:
     """Give a call its output. A guarded call is ready again, for its turn to screen that output."""
     if call.guarded:
-        output = cut(clean(output), MAX_OUTPUT)
-        write(call, state=Call.State.READY, output=output, for_client=False)
+        write(call, state=Call.State.READY, output=clean(output))
     else:
         close(tree, turn, call, output)
 
 
 def close(tree: Tree, turn: Turn, call: Call, output: str) -> None:
     """Store the output that the model will read."""
-    output = cut(clean(output), MAX_OUTPUT)
+    output = clean(outputs.bounded(output))
     if turn.background:
         write(call, state=Call.State.DONE, finished_at=tree.now, output=output)
         return
     write(call, state=Call.State.DONE, finished_at=tree.now, output=None)
-    data = {"call_id": call.call_id, "output": output}
-    transcript.add_output(tree, tree.session(turn.session_id), "function_call_output", data, turn)
+    if call.for_client:
+        mark_item(turn.session_id, call, Item.Status.COMPLETED)
+    session, data = tree.session(turn.session_id), outputs.item_data(call.call_id, output)
+    item = transcript.add_output(tree, session, "function_call_output", data, turn)
+    outputs.keep_whole([(item, output)])
 
 
 def settle(tree: Tree, call: Call, output: str) -> None:

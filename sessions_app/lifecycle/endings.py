@@ -5,7 +5,7 @@ from omnigent.core.text import Json, clean, cut
 from sessions_app import content, metrics, wire
 from sessions_app.lifecycle import calls, dispatches, elicitations, requests, scheduling, transcript
 from sessions_app.lifecycle.tree import Tree, write
-from sessions_app.models import Call, Dispatch, Session, Turn
+from sessions_app.models import Call, Dispatch, Session, Timer, Turn
 
 Status, Task = Session.Status, Session.Task
 
@@ -101,6 +101,7 @@ def _stop_below(tree: Tree, session: Session) -> None:
     """Stop the descendants, and everything that the session or they dispatched. Nobody wakes."""
     tree.change(session, unseen={})
     members = tree.subtree(session)
+    Timer.objects.filter(session__in=members).delete()
     for member in members[1:]:
         _halt(tree, member)
     for dispatch in Dispatch.objects.filter(parent__in=members, state__in=Dispatch.OPEN):

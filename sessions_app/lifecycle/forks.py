@@ -6,6 +6,7 @@ from files.models import File
 from omnigent.core.errors import Invalid
 from omnigent.core.ids import new_id
 from omnigent.core.text import Json
+from sessions_app.lifecycle import outputs
 from sessions_app.lifecycle.tree import locked, planted
 from sessions_app.models import Agent, Item, Policy, Session
 
@@ -46,7 +47,11 @@ def fork(
             files = {file.id: file.copy_for(copy.id) for file in source.files.order_by("id")}
             File.objects.bulk_create(files.values())
             renamed = {old: file.id for old, file in files.items()}
+            renamed |= {item.id: new_id() for item in items}
+            long = [(item, item.id) for item in items if "total_chars" in item.data]
             Item.objects.bulk_create(_copy(item, copy, renamed) for item in items)
+            for item, old_id in long:
+                outputs.keep_whole([(item, outputs.read(old_id, item.data))])
             kept = source.policies.order_by("id").values(
                 "name", "handler", "factory_params", "enabled"
             )
@@ -61,7 +66,10 @@ def _copy(item: Item, session: Session, renamed: dict[str, str]) -> Item:
     elif item.type == "resource_event":
         _rename(item.data, "resource_id", renamed)
         _rename(item.data.get("resource") or {}, "id", renamed)
-    item.pk, item.id, item.session = None, new_id(), session
+    elif item.type == "compaction":
+        _rename(item.data, "last_item_id", renamed)
+    item.pk, item.id, item.session = None, renamed[item.id], session
+    item.status = Item.Status.COMPLETED
     return item
 
 

@@ -45,7 +45,8 @@ def take(tree: Tree, session: Session, data: Json, **options: Any) -> Item:
     """`post` for a message that has passed `check`."""
     text = wire.message_text(data)
     if session.title is None and session.parent_id is None and text.strip():
-        tree.change(session, title=" ".join(text[:1000].split())[:TITLE_LENGTH])
+        first = next(b["text"] for b in data["content"] if b.get("text", "").strip())
+        tree.change(session, title=" ".join(first[:1000].split())[:TITLE_LENGTH])
         tree.emit(session, "session.title", title=session.title)
     return deliver(tree, session, data, **options)
 

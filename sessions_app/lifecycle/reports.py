@@ -4,6 +4,7 @@ from collections import Counter
 
 from omnigent.core.text import Json, cut
 from sessions_app import content, wire
+from sessions_app.lifecycle import outputs
 from sessions_app.models import Dispatch, Elicitation
 
 MAX_RESULT = 12_000
@@ -17,8 +18,10 @@ Form, State = Dispatch.Form, Dispatch.State
 
 
 def _result(dispatch: Dispatch) -> str:
-    advice = f"; read the rest with sys_session_get_history for {dispatch.child_id}"
-    return cut(dispatch.result, MAX_RESULT, advice if dispatch.child_id else "")
+    advice = outputs.pointer(dispatch.id, MAX_RESULT)
+    if dispatch.child_id:
+        advice += f", or with sys_session_get_history for {dispatch.child_id}"
+    return cut(dispatch.result, MAX_RESULT, advice)
 
 
 def inbox_entry(dispatch: Dispatch) -> str:

@@ -75,7 +75,7 @@ def require_runner(tree: Tree, session: Session) -> None:
 def wake(tree: Tree, session: Session, **unseen: Any) -> None:
     """Give the session's new input a response: now, or after the one in progress.
 
-    `unseen` says what came (`message`, `notice`) and what it brings (`tools`, `model`).
+    `unseen` says what came (`message`, `notice`, `compact`) and what it brings (`tools`, `model`).
     """
     brought = {key: value for key, value in unseen.items() if value}
     tree.change(session, unseen=session.unseen | brought)
@@ -84,11 +84,13 @@ def wake(tree: Tree, session: Session, **unseen: Any) -> None:
 
 
 def start_turn(tree: Tree, session: Session) -> None:
+    compaction = Turn.Compaction.FIRST if len(session.unseen) > 1 else Turn.Compaction.ONLY
     turn = Turn.objects.create(
         session_id=session.id,
         round=session.round + 1,
         agent_version=session.agent.version,
         model_override=session.unseen.get("model"),
+        compaction=compaction if "compact" in session.unseen else None,
         client_tools=session.unseen.get("tools", []),
         due_at=tree.now,
     )

@@ -3,15 +3,17 @@
 from sessions_app.models.accounts import LoginAttempt, Token
 from sessions_app.models.agents import Agent, AgentVersion
 from sessions_app.models.calls import Call
+from sessions_app.models.comments import Comment
 from sessions_app.models.dispatches import Dispatch
 from sessions_app.models.elicitations import Elicitation
 from sessions_app.models.events import Event
-from sessions_app.models.items import Item
+from sessions_app.models.items import Item, WholeOutput
 from sessions_app.models.policies import Policy, Ruling, UserPolicyState
 from sessions_app.models.runners import Runner
 from sessions_app.models.sessions import Session
 from sessions_app.models.shares import Share
 from sessions_app.models.tallies import Tally
+from sessions_app.models.timers import Timer
 from sessions_app.models.turns import Turn
 from sessions_app.models.usage import Usage
 
@@ -19,6 +21,7 @@ __all__ = [
     "Agent",
     "AgentVersion",
     "Call",
+    "Comment",
     "Dispatch",
     "Elicitation",
     "Event",
@@ -30,8 +33,10 @@ __all__ = [
     "Session",
     "Share",
     "Tally",
+    "Timer",
     "Token",
     "Turn",
     "Usage",
     "UserPolicyState",
+    "WholeOutput",
 ]

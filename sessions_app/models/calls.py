@@ -19,7 +19,7 @@ class Call(models.Model):
     call_id = models.TextField(help_text="The model's own id, which is no key: models reuse them.")
     name = models.TextField()
     arguments = models.TextField()
-    for_client = models.BooleanField(default=False, help_text="The API client gives the output.")
+    for_client = models.BooleanField(default=False, help_text="It waits for the API client.")
     guarded = models.BooleanField(default=False, help_text="Its output must pass the policies.")
     state = models.CharField(max_length=8, choices=State, default=State.READY)
     output = models.TextField(null=True, blank=True, help_text="Only where no item holds it.")

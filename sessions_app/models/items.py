@@ -10,12 +10,17 @@ from sessions_app.models.sessions import Session
 class Item(models.Model):
     """Append-only. People read items in `seq` order; a model, in (`round`, `seq`) order."""
 
+    class Status(models.TextChoices):
+        COMPLETED = "completed"
+        ACTION_REQUIRED = "action_required"  # A call, for as long as it waits for the API client.
+
     seq = models.BigAutoField(primary_key=True)
     id = models.CharField(max_length=32, unique=True, default=new_id, editable=False)
     session = models.ForeignKey(Session, models.CASCADE, related_name="items", db_index=False)
     round = models.PositiveIntegerField()
     response_id = models.CharField(max_length=200)
     type = models.CharField(max_length=32)
+    status = models.CharField(max_length=15, choices=Status, default=Status.COMPLETED)
     data = models.JSONField()
     private = models.JSONField(null=True, blank=True, help_text="For the provider, not the API.")
     created_by = models.CharField(max_length=150, null=True, blank=True)
@@ -26,3 +31,13 @@ class Item(models.Model):
 
     def __str__(self) -> str:
         return f"{self.type} {self.id}"
+
+
+class WholeOutput(models.Model):
+    """A tool's output that is too long for its item, which has only the beginning and the end."""
+
+    item = models.OneToOneField(Item, models.CASCADE, primary_key=True, related_name="whole")
+    text = models.TextField()
+
+    def __str__(self) -> str:
+        return f"output of item {self.item_id}"

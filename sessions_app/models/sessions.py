@@ -52,6 +52,7 @@ class Session(models.Model):
     runner_id = models.CharField(max_length=200, null=True, blank=True)
     archived = models.BooleanField(default=False)
     closed = models.BooleanField(default=False)
+    commented = models.BooleanField(default=False, help_text="It has review comments.")
 
     status = models.CharField(max_length=8, choices=Status, default=Status.IDLE)
     task_status = models.CharField(max_length=12, choices=Task, null=True, blank=True)
@@ -74,6 +75,7 @@ class Session(models.Model):
 
     usage = models.JSONField(default=dict, blank=True, help_text="By model, with descendants.")
     context_tokens = models.PositiveBigIntegerField(null=True, blank=True)
+    read_from = models.PositiveBigIntegerField(default=0, help_text="Earlier items are compacted.")
 
     # On a root: the latest event of the tree, and the latest that can no longer be replayed.
     last_event = models.PositiveBigIntegerField(default=0)

@@ -22,6 +22,12 @@ class Turn(models.Model):
         FAILED = "failed"
         CANCELLED = "cancelled"
 
+    class Compaction(models.TextChoices):
+        """What a `compact` event still asks of the turn."""
+
+        FIRST = "first"
+        ONLY = "only"
+
     OPEN = (State.QUEUED, State.RUNNING, State.PARKED)
 
     id = models.CharField(primary_key=True, max_length=40, default=response_id, editable=False)
@@ -31,6 +37,7 @@ class Turn(models.Model):
     agent_version = models.PositiveIntegerField()
     model_override = models.CharField(max_length=200, null=True, blank=True)
     client_tools = models.JSONField(default=list, blank=True)
+    compaction = models.CharField(max_length=5, choices=Compaction, null=True, blank=True)
 
     state = models.CharField(max_length=10, choices=State, default=State.QUEUED)
     fence = models.PositiveIntegerField(default=0, help_text="Raised by every claim.")

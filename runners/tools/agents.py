@@ -1,0 +1,68 @@
+"""Tools that tell an agent which other agents and models it can hand work to."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import Field
+
+from omnigent.core.text import Json
+from runners.tools.base import Effect, Tool, Use, tool
+from runners.work import Work
+from sessions_app import access
+from sessions_app.models import Agent
+
+
+def offer(work: Work) -> Iterator[Tool]:
+    if work.spec.spawn:
+        yield from (sys_agent_list, sys_agent_get)
+    if work.spec.spawn or any("send" in agent.delegation.call for agent in work.spec.sub_agents):
+        yield sys_list_models
+
+
+@tool(Effect.NONE)
+def sys_agent_list(
+    use: Use, limit: Annotated[int, Field(ge=1, le=100)] = 20, cursor: str | None = None
+) -> Json:
+    """List the agents that sys_session_create can start, newest first."""
+    agents = access.agents_in(use.session)
+    page = list((agents.filter(id__lt=cursor) if cursor else agents).order_by("-id")[: limit + 1])
+    return {
+        "agents": [_summary(agent) for agent in page[:limit]],
+        "next_cursor": page[limit - 1].id if len(page) > limit else None,
+    }
+
+
+@tool(Effect.NONE)
+def sys_agent_get(use: Use, session_id: str) -> Json:
+    """Describe the agent that a session runs."""
+    session = access.reachable_from(use.session).filter(id=session_id).first()
+    if session is None:
+        return {"error": "session_not_found", "session_id": session_id}
+    spec = session.agent.definition().spec
+    return _summary(session.agent) | {
+        "session_id": session.id,
+        "mcp_servers": [server.name for server in spec.mcp_servers],
+        "policies": [policy.name for policy in spec.policies],
+    }
+
+
+def _summary(agent: Agent) -> Json:
+    spec = agent.definition().spec
+    return {
+        "agent_id": agent.id,
+        "name": agent.name,
+        "version": agent.version,
+        "description": spec.description,
+        "harness": spec.executor.harness,
+    }
+
+
+@tool(Effect.NONE)
+def sys_list_models(use: Use) -> Json:
+    """The harness and the models that are set up for you and for each sub-agent."""
+    own = use.work.executor
+    executors = {agent.name: agent.executor for agent in use.work.spec.sub_agents}
+    return {
+        name: {"harness": each.harness, "models": [each.model or own.model, *each.fallback_models]}
+        for name, each in ({"self": own} | executors).items()
+    }

@@ -1,0 +1,38 @@
+"""Asking for a compaction, and storing its mark. No item is changed or removed."""
+
+from django.db.models import Min
+
+from omnigent.core.errors import Invalid
+from omnigent.core.text import Json
+from sessions_app import wire
+from sessions_app.lifecycle import messages, scheduling, transcript
+from sessions_app.lifecycle.tree import Tree
+from sessions_app.models import Session, Turn
+
+
+def request(tree: Tree, session: Session) -> None:
+    """Have the history compacted: now, or after the response in progress."""
+    messages.require_open(session)
+    if session.spec().executor.harness == "scripted":
+        raise Invalid("A scripted agent has no model that could write a summary.")
+    scheduling.require_runner(tree, session)
+    scheduling.wake(tree, session, compact=True)
+
+
+def mark(tree: Tree, turn: Turn, data: Json, private: Json, read_from: int) -> None:
+    """From now on a model reads the summary in place of the items through `last_item_id`.
+
+    `read_from` is the lowest `seq` of that item and of those that the turn still sees.
+    """
+    session = tree.session(turn.session_id)
+    unseen = session.items.filter(seq__gte=session.read_from, round__gt=turn.round)
+    waiting = unseen.aggregate(first=Min("seq"))["first"] or read_from
+    tree.change(session, read_from=min(read_from, waiting), context_tokens=data["token_count"])
+    transcript.add_output(tree, session, "compaction", data, turn, private)
+
+
+def last_answer(session: Session) -> str:
+    """The result of a turn that only compacts, for a parent that waits for this session."""
+    answers = session.items.filter(type="message", data__role="assistant")
+    latest = answers.order_by("-seq").first()
+    return wire.message_text(latest.data) if latest else ""

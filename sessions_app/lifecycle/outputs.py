@@ -1,0 +1,69 @@
+"""Long tool outputs: stored whole, and shown by their beginning and their end."""
+
+from collections.abc import Iterable
+
+from django.db.models.functions import Substr
+
+from omnigent.core.text import Json, cut
+from sessions_app.models import Item, WholeOutput
+
+READER = "sys_read_output"
+MAX_OUTPUT = 32_000_000  # Characters. What a tool gives beyond them is dropped.
+MAX_INLINE = 100_000  # In an item, and so in events and snapshots.
+
+
+def bounded(output: str) -> str:
+    return cut(output, MAX_OUTPUT, f"; only the first {MAX_OUTPUT} are kept")
+
+
+def pointer(output_id: str, offset: int) -> str:
+    return f"; read on with {READER}(output_id={output_id}, offset={offset})"
+
+
+def head_length(limit: int) -> int:
+    return limit - limit // 4
+
+
+def ends(text: str, limit: int, advice: str = "", total: int | None = None) -> str:
+    """`text` without its middle. If that is gone already, `total` is the length that it had."""
+    total = total or len(text)
+    if total <= limit:
+        return text
+    head, tail = text[: head_length(limit)], text[len(text) - limit // 4 :]
+    return f"{head}\n...[truncated {total - limit} chars{advice}]...\n{tail}"
+
+
+def item_data(call_id: str, output: str) -> Json:
+    data: Json = {"call_id": call_id, "output": ends(output, MAX_INLINE)}
+    return data | ({"total_chars": len(output)} if len(output) > MAX_INLINE else {})
+
+
+def keep_whole(outputs: Iterable[tuple[Item, str]]) -> None:
+    """Store each output that its item holds only in part."""
+    WholeOutput.objects.bulk_create(
+        WholeOutput(item=item, text=text) for item, text in outputs if len(text) > MAX_INLINE
+    )
+
+
+def length(data: Json) -> int:
+    return data.get("total_chars") or len(data["output"])
+
+
+def read(item_id: str, data: Json, offset: int = 0, limit: int = 2 * MAX_OUTPUT) -> str:
+    """A stretch of an item's whole output."""
+    if "total_chars" not in data:
+        return data["output"][offset : offset + limit]
+    stretch = Substr("text", min(offset, length(data)) + 1, limit)
+    return WholeOutput.objects.values_list(stretch, flat=True).get(item__id=item_id)
+
+
+def restore(rows: list[Json]) -> list[Json]:
+    """The first of these items' rows, each with its whole output: as many as fit in one answer."""
+    room = MAX_OUTPUT
+    for number, row in enumerate(rows):
+        if "total_chars" in row["data"]:
+            room -= row["data"]["total_chars"]
+            if room < 0 and number:
+                return rows[:number]
+            row["data"]["output"] = read(row["id"], row["data"])
+    return rows
