@@ -24,12 +24,27 @@ class Migration(migrations.Migration):
                 ('call_id', models.TextField(help_text="The model's own id, which is no key: models reuse them.")),
                 ('name', models.TextField()),
                 ('arguments', models.TextField()),
-                ('for_client', models.BooleanField(default=False, help_text='The API client gives the output.')),
+                ('for_client', models.BooleanField(default=False, help_text='It waits for the API client.')),
                 ('guarded', models.BooleanField(default=False, help_text='Its output must pass the policies.')),
                 ('state', models.CharField(choices=[('ready', 'Ready'), ('started', 'Started'), ('waiting', 'Waiting'), ('done', 'Done')], default='ready', max_length=8)),
                 ('output', models.TextField(blank=True, help_text='Only where no item holds it.', null=True)),
                 ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
                 ('finished_at', models.DateTimeField(blank=True, null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Item',
+            fields=[
+                ('seq', models.BigAutoField(primary_key=True, serialize=False)),
+                ('id', models.CharField(default=omnigent.core.ids.new_id, editable=False, max_length=32, unique=True)),
+                ('round', models.PositiveIntegerField()),
+                ('response_id', models.CharField(max_length=200)),
+                ('type', models.CharField(max_length=32)),
+                ('status', models.CharField(choices=[('completed', 'Completed'), ('action_required', 'Action Required')], default='completed', max_length=15)),
+                ('data', models.JSONField()),
+                ('private', models.JSONField(blank=True, help_text='For the provider, not the API.', null=True)),
+                ('created_by', models.CharField(blank=True, max_length=150, null=True)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
             ],
         ),
         migrations.CreateModel(
@@ -102,6 +117,13 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='WholeOutput',
+            fields=[
+                ('item', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='whole', serialize=False, to='sessions_app.item')),
+                ('text', models.TextField()),
+            ],
+        ),
+        migrations.CreateModel(
             name='Session',
             fields=[
                 ('id', models.CharField(default=omnigent.core.ids.new_id, editable=False, max_length=32, primary_key=True, serialize=False)),
@@ -120,6 +142,7 @@ class Migration(migrations.Migration):
                 ('runner_id', models.CharField(blank=True, max_length=200, null=True)),
                 ('archived', models.BooleanField(default=False)),
                 ('closed', models.BooleanField(default=False)),
+                ('commented', models.BooleanField(default=False, help_text='It has review comments.')),
                 ('status', models.CharField(choices=[('idle', 'Idle'), ('running', 'Running'), ('waiting', 'Waiting'), ('failed', 'Failed')], default='idle', max_length=8)),
                 ('task_status', models.CharField(blank=True, choices=[('launching', 'Launching'), ('in_progress', 'In Progress'), ('completed', 'Completed'), ('failed', 'Failed'), ('cancelled', 'Cancelled')], max_length=12, null=True)),
                 ('error', models.JSONField(blank=True, null=True)),
@@ -133,6 +156,7 @@ class Migration(migrations.Migration):
                 ('unscreened', models.JSONField(blank=True, default=dict, help_text='Dispatches yet to pass the policies, and their rounds.')),
                 ('usage', models.JSONField(blank=True, default=dict, help_text='By model, with descendants.')),
                 ('context_tokens', models.PositiveBigIntegerField(blank=True, null=True)),
+                ('read_from', models.PositiveBigIntegerField(default=0, help_text='Earlier items are compacted.')),
                 ('last_event', models.PositiveBigIntegerField(default=0)),
                 ('pruned_event', models.PositiveBigIntegerField(default=0)),
                 ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
@@ -172,20 +196,10 @@ class Migration(migrations.Migration):
                 'verbose_name_plural': 'policies',
             },
         ),
-        migrations.CreateModel(
-            name='Item',
-            fields=[
-                ('seq', models.BigAutoField(primary_key=True, serialize=False)),
-                ('id', models.CharField(default=omnigent.core.ids.new_id, editable=False, max_length=32, unique=True)),
-                ('round', models.PositiveIntegerField()),
-                ('response_id', models.CharField(max_length=200)),
-                ('type', models.CharField(max_length=32)),
-                ('data', models.JSONField()),
-                ('private', models.JSONField(blank=True, help_text='For the provider, not the API.', null=True)),
-                ('created_by', models.CharField(blank=True, max_length=150, null=True)),
-                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
-                ('session', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='items', to='sessions_app.session')),
-            ],
+        migrations.AddField(
+            model_name='item',
+            name='session',
+            field=models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='items', to='sessions_app.session'),
         ),
         migrations.CreateModel(
             name='Event',
@@ -204,6 +218,22 @@ class Migration(migrations.Migration):
             model_name='elicitation',
             name='session',
             field=models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='elicitations', to='sessions_app.session'),
+        ),
+        migrations.CreateModel(
+            name='Comment',
+            fields=[
+                ('id', models.CharField(default=omnigent.core.ids.new_id, editable=False, max_length=32, primary_key=True, serialize=False)),
+                ('path', models.TextField()),
+                ('body', models.TextField()),
+                ('start_index', models.PositiveBigIntegerField(help_text='In characters, from 0.')),
+                ('end_index', models.PositiveBigIntegerField()),
+                ('anchor_content', models.TextField(blank=True, help_text='The text in that range.', null=True)),
+                ('status', models.CharField(choices=[('draft', 'Draft'), ('addressed', 'Addressed')], default='draft', max_length=9)),
+                ('created_by', models.CharField(max_length=150)),
+                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('updated_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('session', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='comments', to='sessions_app.session')),
+            ],
         ),
         migrations.CreateModel(
             name='Share',
@@ -228,6 +258,17 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name='Timer',
+            fields=[
+                ('id', models.CharField(default=omnigent.core.ids.new_id, editable=False, max_length=32, primary_key=True, serialize=False)),
+                ('due_at', models.DateTimeField(db_index=True)),
+                ('every', models.DurationField(blank=True, help_text='Empty: it fires once.', null=True)),
+                ('note', models.TextField(blank=True)),
+                ('fired_round', models.PositiveIntegerField(default=0, help_text='Of its latest message.')),
+                ('session', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='timers', to='sessions_app.session')),
+            ],
+        ),
+        migrations.CreateModel(
             name='Token',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -248,6 +289,7 @@ class Migration(migrations.Migration):
                 ('agent_version', models.PositiveIntegerField()),
                 ('model_override', models.CharField(blank=True, max_length=200, null=True)),
                 ('client_tools', models.JSONField(blank=True, default=list)),
+                ('compaction', models.CharField(blank=True, choices=[('first', 'First'), ('only', 'Only')], max_length=5, null=True)),
                 ('state', models.CharField(choices=[('queued', 'Queued'), ('running', 'Running'), ('parked', 'Parked'), ('completed', 'Completed'), ('failed', 'Failed'), ('cancelled', 'Cancelled')], default='queued', max_length=10)),
                 ('fence', models.PositiveIntegerField(default=0, help_text='Raised by every claim.')),
                 ('runner_id', models.CharField(blank=True, max_length=200, null=True)),
