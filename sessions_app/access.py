@@ -26,7 +26,7 @@ def level_of(user: User, session: Session) -> Level:
 
 def session_for(user: User, session_id: str, needed: Level = Level.READ) -> Session:
     """Raises `NotFound` if the user has no access at all, and `Forbidden` if too little."""
-    session = Session.objects.filter(id=session_id).first()
+    session = Session.objects.select_related("agent").filter(id=session_id).first()
     if session is None:
         raise NotFound(f"Session {session_id} not found.")
     require(user, session, needed)

@@ -19,6 +19,7 @@ from files.workspace.tree import TreeFolder, remove
 from omnigent.core.errors import Forbidden, Invalid, NotFound, Refusal
 from sessions_app.agents.spec import OsEnv
 from sessions_app.models import Session
+from sessions_app.policies.rules import sandbox_of
 from sessions_app.workspace_layout import lay_out
 
 log = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ def own_folder(user: User, path: str) -> str:
 
 def enforced(session: Session, os_env: OsEnv) -> OsEnv:
     """`os_env` as the session's policies leave it."""
-    return os_env
+    return os_env.model_copy(update={"sandbox": sandbox_of(session, os_env.sandbox)})
 
 
 def workspace_of(session: Session, os_env: OsEnv) -> Workspace:

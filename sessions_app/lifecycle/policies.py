@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from django.utils import timezone
 
 from omnigent.core.db import write_tx
-from omnigent.core.errors import Conflict, Invalid
+from omnigent.core.errors import Conflict, Forbidden, Invalid
+from sessions_app.agents.spec import Sandbox
 from sessions_app.lifecycle.tree import Tree, locked
 from sessions_app.models import Policy
 from sessions_app.policies import registry
@@ -20,6 +21,9 @@ def check(policy: Policy, *, trusted: bool) -> None:
         raise Invalid(f"{policy.handler} is not a registered handler: see GET /v1/policy-registry.")
     if policy.enabled or policy._state.adding:  # One that no longer works can be switched off.
         registry.check(policy.spec(), trusted=trusted)
+        grants_writes = registry.enforce_sandbox(Sandbox(), [policy.spec()]).write_paths
+        if grants_writes and not trusted and policy.session and policy.session.root.folder:
+            raise Forbidden("Only an admin may let an agent write to a folder of the server.")
     others = Policy.objects.filter(session_id=policy.session_id).exclude(id=policy.id)
     if others.filter(name=policy.name).exists():
         raise Conflict(f"There already is a policy named {policy.name!r}.", code="already_exists")

@@ -1,5 +1,7 @@
 """Which policies hold for a session, and in what order."""
 
+from collections import defaultdict
+
 from django.db.models import Q
 
 from sessions_app.agents.spec import AgentSpec, Sandbox
@@ -17,18 +19,19 @@ def in_force(session: Session, root: Session, version: int | None = None) -> lis
     while root.policy_edits and member.parent:  # Most trees never had a policy of their own.
         member = member.parent
         holders.append(member.id)
-    rows = Policy.objects.filter(Q(session=None) | Q(session__in=holders), enabled=True)
-    rows = rows.order_by("session__depth", "id")
-    stored = [(row.session_id, Rule(row.spec(), row.id)) for row in rows]
+    stored: dict[str | None, list[Rule]] = defaultdict(list)
+    for row in Policy.objects.filter(Q(session=None) | Q(session__in=holders)).order_by("id"):
+        if row.enabled:
+            stored[row.session_id].append(Rule(row.spec(), row.id))
     declared = [
         Rule(policy, f"{key}/{policy.name}")
         for key, agent in agents_over(session, root, version).items()
         for policy in agent.policies
     ]
     return [
-        *(rule for holder, rule in stored if holder),
+        *(rule for holder in holders[::-1] for rule in stored[holder]),
         *declared,
-        *(rule for holder, rule in stored if not holder),
+        *stored[None],
     ]
 
 

@@ -259,3 +259,13 @@ def test_the_policy_model_judges_with_the_servers_key(own_server, actor, model):
     assert (len(model.requests("judge")), len(agent.requests)) == (4, 1)
     assert "No insults." in model.requests("judge")[0].instructions
     assert model.requests("judge")[0].headers["Authorization"] == "Bearer ours"
+
+
+def test_enforce_sandbox_takes_away_what_the_agent_file_gave(api, actor):
+    agent = actor(os_env={"sandbox": {"write_paths": ["."]}})
+    write = calls(call("sys_os_write", {"path": "note.txt", "content": "hi"}))
+    session = api.start(agent.says(write, "Ok.", write, "Ok.").file)
+    session.ask("Write")
+    ok(session.post("/policies", posted("safety.enforce_sandbox", write_paths=[])))
+    session.ask("Again")
+    assert ["error" in json.loads(output) for output in session.outputs()] == [False, True]

@@ -1,0 +1,31 @@
+"""What docs/policies.md shows is so."""
+
+import json
+import re
+
+from sessions_app.policies import registry
+from tests.support.processes import ROOT, need
+
+PAGE = (ROOT / "docs/policies.md").read_text()
+
+
+def test_the_example(api):
+    need("bwrap")
+    session = api.start({"careful.yaml": re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1]})
+    assert session.send("Mine is 123-45-6789")["denied"]
+
+    session.send("Tidy up.")
+    request = session.asked()
+    assert request["params"]["message"].endswith("sys_os_shell('echo tidy'). Approve?")
+    session.resolve(request)
+    session.settled()
+
+    pushed, echoed = map(json.loads, session.outputs())
+    assert pushed["error"].startswith("Denied by policy")
+    assert (echoed["stdout"], session.texts("assistant")[-1]) == ("tidy\n", "Done.")
+
+
+def test_every_handler_is_listed():
+    assert [
+        h for h in registry.REGISTRY if f"`{h.removeprefix(registry.PREFIX)}`" not in PAGE
+    ] == []
