@@ -8,7 +8,10 @@ from a2wsgi import WSGIMiddleware
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 
+from omnigent.core.threads import ShrinkingPool
 from sessions_app.streaming.app import Streams
 
-streams = Streams(WSGIMiddleware(get_wsgi_application(), workers=settings.WEB_THREADS))  # type: ignore[arg-type]
+django = WSGIMiddleware(get_wsgi_application())  # type: ignore[arg-type]
+django.executor = ShrinkingPool(settings.WEB_THREADS, "web")  # type: ignore[assignment]
+streams = Streams(django)  # type: ignore[arg-type]
 application = streams

@@ -51,7 +51,7 @@ HEARTBEAT_SECONDS = env.float("OMNIGENT_HEARTBEAT_SECONDS", 15)
 MAX_DEPTH = env.int("OMNIGENT_MAX_DEPTH", 8)
 MAX_SESSIONS = env.int("OMNIGENT_MAX_SESSIONS", 2000)
 WORKSPACES_DIR = Path(env.str("OMNIGENT_WORKSPACES_DIR", "") or DATA_DIR / "workspaces").resolve()
-MCP_IDLE_SECONDS = env.float("OMNIGENT_MCP_IDLE_SECONDS", 10)
+IDLE_SECONDS = env.float("OMNIGENT_IDLE_SECONDS", 10)
 APPROVAL_WAIT_SECONDS = env.float("OMNIGENT_APPROVAL_WAIT_SECONDS", 5)
 POLICY_MODEL = env.str("OMNIGENT_POLICY_MODEL", "").strip()
 POLICY_JUDGE = "runners.judge.ask"  # By name, since `sessions_app` does not import `runners`.
@@ -62,7 +62,7 @@ if env.str("DATABASE_URL", ""):
 else:
     _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "omnigent.sqlite3"}
 if _database["ENGINE"].endswith("sqlite3"):
-    _database["CONN_MAX_AGE"] = None
+    _database["CONN_MAX_AGE"] = IDLE_SECONDS
     _database["OPTIONS"] = {
         "transaction_mode": "IMMEDIATE",
         "timeout": 30,

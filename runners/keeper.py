@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from django.conf import settings
-from django.db import close_old_connections
+from django.db import close_old_connections, connection
 from django.utils import timezone
 
 from omnigent.core.abort import Abort
@@ -84,6 +84,9 @@ class Keeper:
         def repeat() -> None:
             while not self._stopped.wait(seconds):
                 _attempt(duty)
+                # SQLite holds on to every closed connection's file until all are closed at once.
+                if seconds > SWEEP_SECONDS:
+                    connection.close()
 
         threading.Thread(target=repeat, name="keeper", daemon=True).start()
 

@@ -3,18 +3,27 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from celery import current_app
+from celery.concurrency.thread import TaskPool
 from django.conf import settings
-from django.db import close_old_connections
+from django.db import connection
 
 from omnigent.core.ids import new_id
+from omnigent.core.threads import ShrinkingPool
 from runners import tasks
 from runners.harnesses import registry
 from runners.keeper import Keeper
 from sessions_app.lifecycle import recovery, scheduling
 
 LOCAL_RUNNER = "runner_local"
+
+
+class Threads(TaskPool):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.executor = ShrinkingPool(self.limit, "turn")
 
 
 @contextmanager
@@ -27,8 +36,8 @@ def running(runner_id: str | None = None) -> Iterator[str]:
     current_app.conf["keeper"] = keeper
     worker = current_app.WorkController(  # type: ignore[call-arg]
         hostname=keeper.runner_id,
-        pool="threads",
         concurrency=2 * settings.RUNNER_THREADS,  # The rest only add to the keeper's backlog.
+        pool=Threads,
         queues=[scheduling.SHARED_QUEUE, scheduling.queue_of(keeper.runner_id)],
         without_gossip=True,
         without_mingle=True,
@@ -37,7 +46,7 @@ def running(runner_id: str | None = None) -> Iterator[str]:
     with keeper.on_duty():
         threading.Thread(target=worker.start, name="celery", daemon=True).start()
         threading.Thread(target=registry.preload, name="preload", daemon=True).start()
-        close_old_connections()
+        connection.close()
         try:
             yield keeper.runner_id
         finally:

@@ -85,7 +85,7 @@ def _server(work: Work, declared: McpServer) -> Server:
         key=(work.session.id, work.definition.bundle, declared.name, os_env),
         target=target,
         timeout=work.spec.tool_timeout,
-        idle_seconds=settings.MCP_IDLE_SECONDS,
+        idle_seconds=settings.IDLE_SECONDS,
         wanted=partial(_is_busy, work.session.id),
         secrets=[secret for secret in secrets if len(secret) >= 8],
     )

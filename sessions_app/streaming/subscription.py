@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -13,6 +12,7 @@ from django.db import close_old_connections
 
 from omnigent.core.bus import bus, tree_topic
 from omnigent.core.db import AWAY
+from omnigent.core.threads import ShrinkingPool
 from sessions_app.streaming import replay
 from sessions_app.streaming.mailbox import Mailbox
 from sessions_app.wire import Frame
@@ -23,7 +23,7 @@ MERGE_SECONDS = 0.05
 BEATS_PER_CHECK = 4
 ENDINGS = ("response.completed", "response.failed", "response.cancelled")
 
-_readers = ThreadPoolExecutor(4, "stream")
+_readers = ShrinkingPool(4, "stream")
 
 
 async def _read(query: Callable[..., T], *arguments: Any) -> T:
