@@ -4,32 +4,35 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from files.workspace import disk
 from files.workspace.access import Workspace
 from omnigent.core.errors import Forbidden, Invalid, NotFound
 from omnigent.core.text import Json, clean
+from runners.tools import children
 from runners.tools.base import Effect, Tool, Use, tool
-from runners.tools.children import sys_session_create
 from runners.tools.workspace import workspace_for
 from runners.work import Work
 from sessions_app import access, catalog
 from sessions_app.agents import archive, masking
 from sessions_app.agents.layout import CONFIG, YAML_SUFFIXES
 from sessions_app.agents.source import Source
+from sessions_app.agents.spec import Effort
 
-CONFIG_PATH = {
-    "type": "string",
-    "description": "Instead of agent_id: an agent's YAML file, folder or archive in the workspace.",
-}
+ConfigPath = Annotated[
+    str | None,
+    Field(description="Instead of agent_id: an agent's file or folder in the workspace."),
+]
 
 
 def offer(work: Work) -> Iterator[Tool]:
     if work.spec.os_env and not work.session.is_subtask:
         yield sys_agent_download
         if work.spec.spawn:
-            yield sys_session_create.but(effect=Effect.OUTSIDE, describe=_schema, run=_create)
+            yield sys_session_create  # In place of the one that knows only stored agents.
 
 
 @tool(Effect.OUTSIDE)
@@ -46,21 +49,30 @@ def sys_agent_download(use: Use, session_id: str, dest_filename: str | None = No
     return saved | {"agent_id": agent.id, "name": agent.name, "version": agent.version}
 
 
-def _schema() -> Json:
-    schema = sys_session_create.describe()
-    properties = schema["properties"] | {"config_path": CONFIG_PATH}
-    return {"type": "object", "properties": properties}
-
-
-def _create(use: Use, arguments: Json) -> Any:
-    path = arguments.get("config_path")
-    if bool(path) == bool(arguments.get("agent_id")) or not isinstance(path or "", str):
+@tool(Effect.OUTSIDE)
+def sys_session_create(
+    use: Use,
+    agent_id: str | None = None,
+    config_path: ConfigPath = None,
+    title: children.Title | None = None,
+    message: str | None = None,
+    model: children.Model | None = None,
+    reasoning_effort: Effort | None = None,
+) -> Any:
+    """Make a child session that runs a stored agent, or one that you wrote. With `message` it
+    starts at once, and its result wakes you. Continue it with sys_session_send."""
+    if bool(agent_id) == bool(config_path):
         raise Invalid("sys_session_create requires either agent_id or config_path, and not both")
-    if path:
-        upload = catalog.Upload(_agent_files(workspace_for(use.work), path), trusted=False)
-        arguments = arguments | {"agent_id": catalog.register(use.session.owner, upload).id}
+    if config_path:
+        upload = catalog.Upload(_agent_files(workspace_for(use.work), config_path), trusted=False)
+        agent = catalog.register(use.session.owner, upload)
+    else:
+        try:
+            agent = access.agent_in(use.session, str(agent_id))
+        except NotFound:
+            return {"error": "agent_not_found", "agent_id": agent_id}
     with use.work.lease.tx() as use.tree:
-        return sys_session_create.run(use, arguments)
+        return children.create_child(use, agent, title, message, model, reasoning_effort)
 
 
 def _agent_files(workspace: Workspace, path: str) -> catalog.Files:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from files.models import File
+from files.models import Agent, File
 from omnigent.core.errors import Invalid, NotFound, Refusal
 from omnigent.core.text import Json
 from runners.tools.base import Effect, Tool, Use, tool
@@ -180,6 +180,17 @@ def sys_session_create(
         agent = access.agent_in(use.session, agent_id)
     except NotFound:
         return {"error": "agent_not_found", "agent_id": agent_id}
+    return create_child(use, agent, title, message, model, reasoning_effort)
+
+
+def create_child(
+    use: Use,
+    agent: Agent,
+    title: str | None,
+    message: str | None,
+    model: str | None,
+    reasoning_effort: str | None,
+) -> Json:
     child = sessions.spawn(
         use.tree,
         use.session,

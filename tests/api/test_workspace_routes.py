@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from tests.support.api import ok
+from tests.support.api import Session, ok
 from tests.support.using import FILES, WORKSPACE, WRITABLE
 
 AGENT = {"name": "a", "prompt": "p", "executor": {"harness": "scripted"}, "os_env": WRITABLE}
@@ -79,6 +79,24 @@ def test_only_an_agent_with_os_env_has_the_routes(api, session, server):
     assert api.get(plain.path + FILES).status_code == 404
     with server.api("stranger@example.com") as stranger:
         assert stranger.get(session.path + FILES).status_code == 404
+
+
+def test_a_guest_sees_what_the_agent_sees_and_has_no_shell(api, server, tmp_path):
+    for name in (".env", "open"):
+        (tmp_path / name).write_text(name)
+    session = api.start(AGENT | {"os_env": {}}, workspace=str(tmp_path))
+    assert paths(session.get(FILES)) == [".env", "open"]
+    with server.api("editor@example.com") as guest:
+        ok(
+            api.put(
+                f"{session.path}/permissions", json={"user_id": "editor@example.com", "level": 2}
+            )
+        )
+        shared = Session(guest, session.id)
+        assert paths(shared.get(FILES)) == ["open"]
+        assert guest.get(f"{shared.path}{WORKSPACE}/diff/.env").status_code == 403
+        assert put(shared, "open").status_code == 403
+        assert shared.post(f"{WORKSPACE}/shell", {"command": "true"}).status_code == 403
 
 
 def test_an_installed_agents_privileges_do_not_pass_to_its_users_shell(

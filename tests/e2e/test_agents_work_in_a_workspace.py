@@ -1,5 +1,6 @@
 import io
 import json
+import secrets
 import tarfile
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 from tests.support.agents import calls, send
 from tests.support.api import Session, ok
 from tests.support.model import call
-from tests.support.using import FILES, WRITABLE, shell, use
+from tests.support.using import FILES, WRITABLE, running, shell, use
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
@@ -80,6 +81,28 @@ def test_an_admins_folder_is_worked_in_and_left_alone(api, actor, server, tmp_pa
     harmless = {"name": "a", "prompt": "p", "executor": {"harness": "scripted"}, "os_env": {}}
     with server.api("guest@example.com") as guest:
         assert guest.upload(harmless, workspace=str(tmp_path)).status_code == 403
+
+
+def test_a_policy_forces_a_sandbox_from_the_next_call_on(api, actor):
+    coder = actor(os_env={"sandbox": {"type": "none"}})
+    session = api.start(coder.file)
+    assert use(session, coder, shell(f"test -e {__file__}"))[0]["exit_code"] == 0
+    handler = "omnigent.policies.builtins.safety.enforce_sandbox"
+    policy = {"name": "box", "type": "python", "handler": handler}
+    ok(session.post("/policies", policy | {"factory_params": {"write_paths": ["out"]}}))
+    script = f"! test -e {__file__} && ! touch f && touch out/f"
+    assert use(session, coder, shell(script))[0]["exit_code"] == 0
+
+
+@pytest.mark.both_modes
+def test_an_interrupt_kills_the_command_with_its_children(api, actor):
+    name = secrets.token_hex()
+    coder = actor(os_env=WRITABLE).says(calls(shell(f"(exec -a {name} sleep 300) & wait")))
+    session = api.start(coder.file)
+    session.send("go")
+    until(lambda: running(name))
+    session.event("interrupt")
+    until(lambda: not running(name))
 
 
 def test_deleting_a_session_in_mid_command_leaves_nothing(api, actor, server):

@@ -2,6 +2,8 @@
 
 import json
 
+import psutil
+
 from tests.support.agents import calls
 from tests.support.model import call
 
@@ -20,3 +22,7 @@ def use(session, actor, *made):
     session.ask("go")
     outputs = session.outputs()[-len(made) :]
     return [json.loads(text) if text.startswith("{") else text for text in outputs]
+
+
+def running(name):
+    return [p for p in psutil.process_iter(["cmdline"]) if (p.info["cmdline"] or [""])[0] == name]

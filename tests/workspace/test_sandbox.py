@@ -5,20 +5,16 @@ import threading
 import uuid
 from pathlib import Path
 
-import psutil
 import pytest
 
 from files.workspace import disk, process, sandbox
 from files.workspace.tree import remove
 from omnigent.core.abort import Abort, Aborted
 from omnigent.core.errors import Forbidden, Invalid, Unavailable
+from tests.support.using import running
 from tests.support.waiting import until
 
 either_way = pytest.mark.parametrize("enabled", [True, False], ids=["sandboxed", "bare"])
-
-
-def running(name):
-    return [p for p in psutil.process_iter(["cmdline"]) if (p.info["cmdline"] or [""])[0] == name]
 
 
 @either_way
