@@ -48,6 +48,7 @@ DRAIN_SECONDS = env.float("OMNIGENT_DRAIN_SECONDS", 25 if REDIS_URL else 2)
 RUNNER_THREADS = env.int("OMNIGENT_RUNNER_THREADS", 256)
 WEB_THREADS = env.int("OMNIGENT_WEB_THREADS", 32)
 HEARTBEAT_SECONDS = env.float("OMNIGENT_HEARTBEAT_SECONDS", 15)
+EVENT_DAYS = env.float("OMNIGENT_EVENT_DAYS", 7)
 MAX_DEPTH = env.int("OMNIGENT_MAX_DEPTH", 8)
 MAX_SESSIONS = env.int("OMNIGENT_MAX_SESSIONS", 2000)
 WORKSPACES_DIR = Path(env.str("OMNIGENT_WORKSPACES_DIR", "") or DATA_DIR / "workspaces").resolve()
@@ -88,11 +89,11 @@ else:
 DATABASES = {"default": _database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-if _bucket := env.str("OMNIGENT_S3_BUCKET", ""):
+if S3_BUCKET := env.str("OMNIGENT_S3_BUCKET", ""):
     _files = {
         "BACKEND": "storages.backends.s3.S3Storage",
         "OPTIONS": {
-            "bucket_name": _bucket,
+            "bucket_name": S3_BUCKET,
             "endpoint_url": env.str("OMNIGENT_S3_ENDPOINT", "") or None,
             "signature_version": "s3v4",
             "max_memory_size": 1 << 20,

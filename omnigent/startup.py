@@ -19,14 +19,18 @@ SETUP_LOCK = 0x6F6D6E69  # Any number that PostgreSQL's other users are unlikely
 def prepare() -> None:
     """Migrate, and see to the admin, its token and the demo. It may be run again at any time."""
     with _alone():
-        migrations = MigrationExecutor(connection)
-        if migrations.migration_plan(migrations.loader.graph.leaf_nodes()):
+        if needs_migrating():
             call_command("migrate", verbosity=0)
         if not (settings.DATA_DIR / "token").exists():
             token = accounts.issue_token(accounts.admin(), "data folder")
             datadir.write_private(settings.DATA_DIR / "token", token)
         if not catalog.is_installed("demo"):
             catalog.install(archive.read_path(settings.PACKAGE_DIR / "demo.yaml"))
+
+
+def needs_migrating() -> bool:
+    migrations = MigrationExecutor(connection)
+    return bool(migrations.migration_plan(migrations.loader.graph.leaf_nodes()))
 
 
 @contextmanager

@@ -17,12 +17,13 @@ from omnigent.core.db import AWAY, write_tx
 from runners.backlog import Backlog, Job
 from runners.harnesses import registry
 from sessions_app import metrics
-from sessions_app.lifecycle import recovery, scheduling, timers, verdicts
+from sessions_app.lifecycle import pruning, recovery, scheduling, timers, verdicts
 from sessions_app.models import Runner, Turn
 
 log = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 0.5
+PRUNE_SECONDS = 600
 # Every runner runs all of these, so each must act once however many look.
 SWEEPS: tuple[Callable[[], None], ...] = (
     verdicts.expire,
@@ -48,6 +49,7 @@ class Keeper:
         self._every(settings.LEASE_SECONDS / 5, self._renew)
         self._every(SWEEP_SECONDS, self._fetch)
         self._every(SWEEP_SECONDS, self._sweep)
+        self._every(min(PRUNE_SECONDS, settings.EVENT_DAYS * 86400 + 1), pruning.prune)
         try:
             with bus().subscribe(ABORTS, self._abort):
                 yield

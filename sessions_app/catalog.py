@@ -39,7 +39,7 @@ class Upload:
         with blobs.saved(io.BytesIO(self.bundle)) as key, write_tx():
             yield AgentVersion(
                 number=1,
-                spec=self.loaded.spec.model_dump(mode="json"),
+                spec=self.loaded.spec.model_dump_json(),
                 bundle=key,
                 digest=self.digest,
                 trusted=self.trusted,

@@ -22,6 +22,7 @@ class Counter:
     name: str
     description: str
     label: str
+    usual: tuple[str, ...]  # Labels that are reported from zero, so that their first rise shows.
 
     def add(self, label: str) -> None:
         _gather(self.name, label, 1)
@@ -38,9 +39,9 @@ class Histogram:
 
 
 COUNTERS = TURNS, RETRIES, EXPIRED_LEASES = (
-    Counter("omnigent_turns", "Turns that ended.", "state"),
-    Counter("omnigent_model_retries", "Model requests that were tried again.", "code"),
-    Counter("omnigent_expired_leases", "Turns whose runner was lost.", "during"),
+    Counter("omnigent_turns", "Turns that ended.", "state", ("completed", "failed", "cancelled")),
+    Counter("omnigent_model_retries", "Model requests that were tried again.", "code", ()),
+    Counter("omnigent_expired_leases", "Turns whose runner was lost.", "during", ("model", "tool")),
 )
 HISTOGRAMS = QUEUE_WAIT, MODEL_LATENCY = (
     Histogram("omnigent_queue_wait_seconds", "From queueing a turn to a runner's claim."),

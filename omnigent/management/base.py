@@ -4,6 +4,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
+from omnigent.core.db import AWAY
 from omnigent.core.errors import Refusal
 
 
@@ -34,3 +35,5 @@ class Command(BaseCommand):
             return super().execute(*args, **options)
         except Refusal as refusal:
             raise CommandError(refusal.message) from None
+        except AWAY as error:
+            raise CommandError(f"Cannot use the database: {error}. Try `doctor`.") from None

@@ -8,6 +8,7 @@ from sessions_app.api import (
     elicitations,
     events,
     files,
+    monitoring,
     permissions,
     policies,
     probes,
@@ -69,5 +70,7 @@ urlpatterns = [
     path("v1/me", probes.Me.as_view()),
     path("v1/info", probes.Info.as_view()),
     path("api/version", probes.Version.as_view()),
+    path("ready", monitoring.Ready.as_view()),
+    path("metrics", monitoring.Metrics.as_view()),
     path("health", probes.Health.as_view()),
 ]

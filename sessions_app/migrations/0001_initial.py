@@ -90,7 +90,7 @@ class Migration(migrations.Migration):
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
                 ('number', models.PositiveIntegerField()),
-                ('spec', models.JSONField(editable=False)),
+                ('spec', models.TextField(editable=False)),
                 ('bundle', models.CharField(max_length=64)),
                 ('digest', models.CharField(db_index=True, max_length=64)),
                 ('trusted', models.BooleanField(help_text='Uploaded by an admin, so it may be privileged.')),

@@ -50,7 +50,8 @@ class AgentVersion(models.Model):
 
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="versions", db_index=False)
     number = models.PositiveIntegerField()
-    spec = models.JSONField(editable=False)  # Holds API keys.
+    # JSON, with API keys. As text, since PostgreSQL would reorder the properties of its schemas.
+    spec = models.TextField(editable=False)
     bundle = models.CharField(max_length=64)
     digest = models.CharField(max_length=64, db_index=True)
     trusted = models.BooleanField(help_text="Uploaded by an admin, so it may be privileged.")
@@ -67,4 +68,6 @@ class AgentVersion(models.Model):
 @lru_cache(maxsize=512)
 def _definition(agent_id: str, number: int) -> Definition:
     row = AgentVersion.objects.get(agent_id=agent_id, number=number)
-    return Definition(AgentSpec.model_validate(row.spec), row.trusted, row.bundle, row.warnings)
+    return Definition(
+        AgentSpec.model_validate_json(row.spec), row.trusted, row.bundle, row.warnings
+    )
