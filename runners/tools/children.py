@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from files.models import Agent, File
+from files.models import File
 from omnigent.core.errors import Invalid, NotFound, Refusal
 from omnigent.core.text import Json
 from runners.tools.base import Effect, Tool, Use, tool
@@ -14,7 +14,7 @@ from runners.work import Work
 from sessions_app import access, content
 from sessions_app.agents.spec import AgentSpec, Effort
 from sessions_app.lifecycle import attachments, dispatches, sessions
-from sessions_app.models import Session
+from sessions_app.models import Agent, Session
 
 Title = Annotated[str, Field(max_length=200)]
 Model = Annotated[str, Field(max_length=200)]
