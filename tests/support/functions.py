@@ -41,3 +41,12 @@ def recall(context: Context) -> dict:
 
 def interview(context: Context, questions: list[str]) -> list:
     return [context.ask(question) for question in questions]
+
+
+def count_to(last: int) -> str:
+    """A long output, every stretch of which is unlike any other."""
+    return "".join(f"{number:09}\n" for number in range(last))
+
+
+def ask_about_calls(event):
+    return {"result": "ASK" if event["type"] == "tool_call" else "ALLOW", "reason": "Sure?"}
