@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run install test lint lock
+.PHONY: run install test test-model lint lock
 
 run: install
 	exec $(BIN)/python manage.py serve $(ARGS)
@@ -20,6 +20,9 @@ install: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+test-model: .venv/installed-dev
+	$(BIN)/pytest tests/model $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

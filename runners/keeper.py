@@ -14,6 +14,7 @@ from django.utils import timezone
 from omnigent.core.abort import Abort
 from omnigent.core.bus import ABORTS, bus
 from omnigent.core.db import AWAY, write_tx
+from runners import hosting
 from runners.backlog import Backlog, Job
 from runners.harnesses import registry
 from sessions_app import metrics
@@ -28,6 +29,7 @@ PRUNE_SECONDS = 600
 SWEEPS: tuple[Callable[[], None], ...] = (
     verdicts.expire,
     timers.fire_due,
+    hosting.sweep,
 )
 
 

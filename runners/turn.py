@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from omnigent.core.db import AWAY, release_connection
 from omnigent.core.errors import Refusal
-from runners import calling, compaction, prompt
+from runners import calling, compaction, hosting, prompt
 from runners.checkpoints import inputs, outputs
 from runners.checkpoints.gate import Denied
 from runners.deltas import Deltas, Unheard
@@ -31,7 +31,8 @@ log = logging.getLogger(__name__)
 def run(work: Work, open_calls: list[Call], draining: Callable[[], bool]) -> None:
     """Carry a claimed turn on until it ends or parks. Raises `Aborted` if it is taken away."""
     try:
-        _carry_on(work, open_calls, draining)
+        with hosting.program(work):
+            _carry_on(work, open_calls, draining)
     except Denied as denied:
         text = rulings.denial(str(denied))
         message = answers.Draft("message", content.assistant_message(text, work.session.agent_name))
@@ -57,7 +58,7 @@ def _carry_on(work: Work, open_calls: list[Call] | None, draining: Callable[[], 
                 recovery.hand_back(tree, work.turn)
             return
         if open_calls:
-            all_done = calling.run(work, tools, open_calls)
+            all_done = calling.run(work, hosting.with_own_tools(work, tools, open_calls), open_calls)
             open_calls = [] if all_done else leases.park_unless_ready(work.lease)
         elif work.turn.background:
             with work.lease.tx() as tree:
@@ -89,6 +90,7 @@ def _ask_model(work: Work, tools: Toolbox) -> list[Call] | None:
         web_search="web_search" in work.spec.builtins,
         trusted=work.definition.trusted,
         cache_key=work.session.id,
+        host=work.host,
     )
     inputs.screen_request(work, request)
     watched = outputs.are_watched(work)

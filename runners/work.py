@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from omnigent.core.abort import Abort
 from runners import sizes
@@ -13,11 +14,15 @@ from sessions_app.models import Session, Turn
 from sessions_app.models.agents import Definition
 from sessions_app.policies.screen import Screen
 
+if TYPE_CHECKING:
+    from runners.harnesses.programs.host import Host
+
 
 @dataclass
 class Work:
     lease: Lease
     abort: Abort
+    host: "Host | None" = None  # If the harness is another agent's program.
 
     @property
     def turn(self) -> Turn:

@@ -57,6 +57,8 @@ def _converse(launch: Launch) -> Spend | None:
         turn.prompted = True
         result = peer.request("session/prompt", sessionId=launch.memory.conversation, prompt=prompt)
         turn.end_message()
+    if (reason := result.get("stopReason")) != "end_turn":
+        launch.post(Said(f"[The agent stopped early: {reason}.]"))
     if launch.gateway.used or not (usage := result.get("usage")):
         return None
     fresh, out, read, written = (

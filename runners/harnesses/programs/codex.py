@@ -5,6 +5,7 @@ import json
 import shlex
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from codex_cli_bin import bundled_codex_path, bundled_package_dir
 
@@ -98,7 +99,7 @@ def _input(part: str | Attachment) -> Json:
 
 class _Turn:
     def __init__(self, launch: Launch) -> None:
-        self.post = launch.post
+        self.post, self.cwd = launch.post, launch.workspace.cwd
         self.tools = OwnTools(launch.post)
         self.thread = ""
         self.outcome: Json | None = None
@@ -118,7 +119,7 @@ class _Turn:
                 arguments = {"command": _script(params.get("command") or "")}
                 self.tools.ask(params["itemId"], "shell", arguments, decide)
             case "item/fileChange/requestApproval":
-                arguments = _patch(self.patches.pop(params["itemId"]))
+                arguments = _patch(self.patches.pop(params["itemId"]), self.cwd)
                 self.tools.ask(params["itemId"], "apply_patch", arguments, decide)
             case _:
                 self._hear(method, params, params.get("threadId") == self.thread)
@@ -142,7 +143,7 @@ class _Turn:
                     item["id"], "shell", arguments, (item.get("aggregatedOutput") or "") + status
                 )
             case "item/completed", {"type": "fileChange"} as item:
-                self.tools.done(item["id"], "apply_patch", _patch(item["changes"]), item["status"])
+                self.tools.done(item["id"], "apply_patch", _patch(item["changes"], self.cwd), item["status"])
             case "item/completed", {"type": "webSearch" | "imageView"} as item:
                 self.post(Did(item["type"], item, ""))
             case "turn/completed", _ if main:
@@ -158,7 +159,7 @@ def _script(command: str) -> str:
     return command
 
 
-def _patch(changes: list[Json]) -> Json:
+def _patch(changes: list[Json], cwd: Path) -> Json:
     moved = [path for change in changes if (path := change["kind"].get("move_path"))]
-    paths = [*(change["path"] for change in changes), *moved]
+    paths = [path.removeprefix(f"{cwd}/") for path in (*(c["path"] for c in changes), *moved)]
     return {"path": paths[0], "paths": paths, "changes": changes}

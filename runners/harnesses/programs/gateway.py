@@ -79,7 +79,7 @@ class _Handler(BaseHTTPRequestHandler):
                 spent = self._forward(gateway.request, body)
         except ModelError as error:
             spent = Spent(failure=error)
-        except Aborted:
+        except (Aborted, ValueError):  # The program reports an answer that makes no sense.
             pass
         finally:
             gateway.post(spent)

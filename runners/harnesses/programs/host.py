@@ -7,11 +7,13 @@ from concurrent.futures import wait
 
 from files.workspace.access import Workspace
 from omnigent.core.abort import Abort
-from omnigent.core.text import clean, cut
+from omnigent.core.errors import Forbidden
+from omnigent.core.text import Json, clean, cut, to_json
 from runners.harnesses.base import Answer, Entry, Listener, Request, ToolOutput
 from runners.harnesses.programs.events import Ended, Wanted
 from runners.harnesses.programs.launch import Driver, Launch
 from runners.harnesses.programs.step import MAX_SHOWN, Step
+from sessions_app.spend import Spend
 
 PATIENCE_SECONDS = 2
 STILL_RUNNING = "The tool is still running, and the agent has moved on."
@@ -22,6 +24,7 @@ class Host:
         self.workspace = workspace
         self._launch: Launch | None = None
         self._held: dict[str, Wanted] = {}
+        self._nothing: Spend | None = None  # What a step without a model request is counted as.
         self._stopping = threading.Lock()
 
     def step(self, driver: Driver, request: Request, listener: Listener, abort: Abort) -> Answer:
@@ -40,13 +43,15 @@ class Host:
         self._held = step.wanted
         if step.ended:
             self.stop()
-        return step.answer()
+        answer = step.answer(self._nothing)
+        self._nothing = Spend(answer.spend.provider, answer.spend.model)
+        return answer
 
     def owns(self, call_id: str) -> bool:
         """Whether this call is for one of the program's own tools, which `let_run` starts."""
         return call_id in self._held and self._held[call_id].own
 
-    def let_run(self, call_id: str, abort: Abort) -> str:
+    def let_run(self, call_id: str, arguments: Json, abort: Abort) -> str:
         """Let the program run its tool, and give the output.
 
         A tool may be unable to finish until something else is answered, such as a call or a model
@@ -55,6 +60,8 @@ class Host:
         launch, held = self._launch, self._held
         assert launch
         wanted = held[call_id]
+        if arguments != clean(wanted.arguments):  # The program would run its own.
+            raise Forbidden(f"a policy allows this call only as {to_json(arguments)}")
         wanted.allowed = True
         wanted.reply(None)
         undisturbed_at = time.monotonic()

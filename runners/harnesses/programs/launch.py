@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 
 SHIM = Path(__file__).resolve().with_name("shim.py")
 PYTHON = str(Path(sys.executable).resolve())
+SAVE_SECONDS = 1
 EXIT_SECONDS = 3
 
 # Takes the program through one turn, posting its events. It runs in a thread of its own.
@@ -104,7 +105,7 @@ class Launch:
             finally:
                 with suppress(OSError, subprocess.TimeoutExpired):
                     process.stdin.close()  # type: ignore[union-attr]
-                    process.wait(EXIT_SECONDS)
+                    process.wait(SAVE_SECONDS)
                 self._signal(signal.SIGKILL)
                 listening.join(EXIT_SECONDS)
 

@@ -68,10 +68,10 @@ class Step:
             case Ended():
                 self.ended = event
 
-    def answer(self) -> Answer:
+    def answer(self, nothing: Spend | None) -> Answer:
         wanted = () if self.ended else self.wanted.values()
         calls = [ToolCall(call.call_id, call.name, to_json(call.arguments)) for call in wanted]
-        return Answer([*self.output, *calls], self._spend())
+        return Answer([*self.output, *calls], self._spend(nothing))
 
     def _count(self, spend: Spend | None, failure: ModelError | None) -> None:
         self.asking -= 1
@@ -80,12 +80,13 @@ class Step:
         if failure and failure.code in FATAL:
             raise failure
 
-    def _spend(self) -> Spend:
+    def _spend(self, nothing: Spend | None) -> Spend:
         """The step's requests as one, under the model that read the most."""
         executor = self.request.executor
         spends = self.spends or list(filter(None, [self.ended and self.ended.spend]))
         if not spends:
-            return priced(executor, Spend(executor.harness, executor.model or executor.harness))
+            unnamed = Spend(executor.harness, executor.model or executor.harness)
+            return priced(executor, nothing or unnamed)
         costs = [spend.cost_usd for spend in spends if spend.cost_usd is not None]
         return replace(
             max(spends, key=lambda spend: spend.input_tokens),

@@ -1,4 +1,5 @@
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,6 +7,7 @@ import pytest
 
 from omnigent.core.abort import Abort, Aborted
 from runners.harnesses.base import Message, ModelError, ToolCall, ToolOutput
+from runners.harnesses.registry import available
 from sessions_app.agents.spec import Executor, Retry
 from tests.support.asking import Heard, ask, executor, user
 from tests.support.model import Reply
@@ -151,3 +153,14 @@ def test_a_harness_that_cannot_run():
 def test_the_scripted_model_refuses_what_a_provider_would(model, wire, history):
     error = failure_of(executor(wire, model.url), user("Hi"), Message("assistant", ["x"]), *history)
     assert (error.code, len(model.rejected)) == ("invalid_request", 1)
+
+
+@pytest.mark.parametrize(
+    ("harness", "package", "extra"),
+    [("claude-sdk", "claude_agent_sdk", "claude"), ("codex", "codex_cli_bin", "codex")],
+)
+def test_a_missing_extra_names_its_install_command(monkeypatch, harness, package, extra):
+    monkeypatch.setitem(sys.modules, package, None)
+    error = failure_of(Executor(harness=harness))
+    assert (error.code, harness in available()) == ("harness_not_configured", False)
+    assert f"pip install 'omnigent-django[{extra}]'" in error.message

@@ -1,0 +1,187 @@
+"""A turn on another agent's program is a turn like any other."""
+
+import json
+import threading
+
+import psutil
+import pytest
+
+from tests.support.agents import calls, function, send
+from tests.support.model import Reply, call
+from tests.support.waiting import until
+
+VENDORS = ["claude-sdk", "codex"]
+every = pytest.mark.parametrize("kind", [*VENDORS, "claude-agent-acp"])
+vendors = pytest.mark.parametrize("kind", VENDORS)
+
+
+def processes(server):
+    return psutil.Process(server.web.popen.pid).children(recursive=True)
+
+
+@pytest.mark.parametrize("kind", [*VENDORS, "claude-agent-acp", "codex-acp"])
+def test_its_tools_and_ours_and_a_second_turn(api, server, model, program, kind):
+    agent = program(kind, tools={"add": function("add")})
+    agent.says(
+        Reply("Writing it down.", [agent.shell("echo made > note.txt; cat note.txt")]),
+        calls(agent.ours("add", {"a": 2, "b": 3})),
+        "It is five.",
+        "Still five.",
+    )
+    session = api.start(agent.file)
+    with session.stream() as stream:
+        assert session.ask("What is 2 + 3?") == "It is five."
+        stream.wait("response.completed")
+    assert stream.text.endswith("Writing it down.It is five.")
+    assert stream.of("response.output_text.delta", delta="is ")
+    own, ours = session.items("function_call")
+    assert ("note.txt" in own["arguments"], ours["name"]) == (True, "add")
+    assert [item["type"] for item in session.items()[-6:]] == [
+        "message",
+        *["function_call", "function_call_output"] * 2,
+        "message",
+    ]
+    assert "made" in agent.requests[1].outputs[0]
+    assert agent.requests[2].outputs[1].endswith("5")
+    assert "You are the agent." in json.dumps(agent.requests[0].body)
+    assert processes(server) == []
+
+    assert session.ask("Sure?") == "Still five."
+    assert len(agent.requests[3].outputs) == 2
+    assert json.dumps(agent.requests[3].body).count("What is 2 + 3?") == 1
+    if kind in VENDORS:  # The adapters also ask for titles, when they find the time.
+        assert session.get()["total_tokens"] == 15 * len(model.requests(agent.model_name)) == 60
+
+
+@every
+def test_it_sees_no_secret_and_has_no_network(api, server, program, kind):
+    agent = program(kind)
+    reach = f"(echo > /dev/tcp/127.0.0.1/{server.port}) 2>&1; ls {server.data}/token"
+    agent.says(calls(agent.shell(f"env; bash -c '{reach}'")))
+    api.start(agent.file).ask("Look around.")
+
+    (seen,) = agent.requests[1].outputs
+    key = agent.executor["auth"]["api_key"]
+    assert ("HOME=" in seen, "hunter2" in seen, key in seen) == (True, False, False)
+    assert "Connection refused" in seen
+    assert "No such file" in seen
+    assert key in str(agent.requests[0].headers)
+
+
+@vendors
+def test_without_a_sandbox_the_environment_is_still_scrubbed(api, program, kind):
+    agent = program(kind, os_env={"sandbox": {"type": "none"}})
+    agent.says(calls(agent.shell("env")))
+    api.start(agent.file).ask("Look around.")
+    (seen,) = agent.requests[1].outputs
+    assert ("HOME=" in seen, "hunter2" in seen) == (True, False)
+
+
+@every
+def test_an_interrupt_ends_it_and_the_conversation_goes_on(api, server, program, kind):
+    agent = program(kind)
+    agent.says(calls(agent.shell("touch began; sleep 600")), Reply(hold=threading.Event()), "Here.")
+    session = api.start(agent.file)
+
+    session.send("The word is heron.")
+    until(lambda: any(process.name() == "sleep" for process in processes(server)))
+    sleeping = processes(server)
+    session.event("interrupt")
+    until(lambda: not any(process.is_running() for process in sleeping))
+
+    session.send("Think hard.")
+    until(lambda: len(agent.requests) == 2)
+    session.event("interrupt")
+    assert agent.requests[1].dropped.wait(30)
+
+    assert session.ask("Hello?") == "Here."
+    assert all(text in json.dumps(agent.requests[2].body) for text in ("heron", "Think hard."))
+
+
+@every
+def test_it_is_a_parent(api, actor, program, kind):
+    scout = actor("scout").says("The bridge is out.")
+    lead = program(kind, "lead", tools={"scout": scout})
+    sending = lead.ours("sys_session_send", json.loads(send("scout", "Look.", "north").arguments))
+    lead.says(calls(sending), "Sent.", "Take the ferry.")
+    assert api.start(lead.file).ask("Which way?") == "Take the ferry."
+    assert "The bridge is out." in "".join(lead.requests[2].user_texts)
+
+
+def test_conversations_outlive_a_crash(server, api, program):
+    agents = [program(kind) for kind in (*VENDORS, "claude-agent-acp")]
+    sessions = []
+    for agent in agents:
+        counted = calls(agent.shell("echo ran >> count"))
+        agent.says("Noted.", counted, Reply(hold=threading.Event()), "Heron.")
+        sessions.append(api.start(agent.file))
+        sessions[-1].ask("The word is heron.")
+        sessions[-1].send("Which word?")
+    until(lambda: all(len(agent.requests) == 3 for agent in agents))
+    running = processes(server)
+
+    server.restart()
+
+    until(lambda: not any(p.is_running() and p.status() != "zombie" for p in running))
+    for agent, session in zip(agents, sessions, strict=True):
+        session.settled()
+        assert session.texts("assistant") == ["Noted.", "Heron."]
+        assert len(session.items("function_call")) == 1
+        assert agent.requests[3].assistant_texts[0] == "Noted."
+
+
+@vendors
+def test_a_fork_is_told_the_story_so_far(api, program, kind):
+    agent = program(kind).says("Noted.", "Heron.")
+    session = api.start(agent.file)
+    session.ask("The word is heron.")
+    fork = type(session)(api, session.post("/fork", {}).json()["id"])
+    assert fork.ask("Which word?") == "Heron."
+    told = "".join(agent.requests[1].user_texts)
+    assert "<user>The word is heron.</user>\n<assistant>Noted.</assistant>" in told
+
+
+@vendors
+def test_a_passing_failure_is_retried_and_a_lasting_one_is_named(api, program, kind):
+    agent = program(kind)
+    key = agent.executor["auth"]["api_key"]
+    agent.says(Reply(status=500), "Fine.", Reply(f"Bad key {key}", status=401))
+    session = api.start(agent.file)
+    assert session.ask("Hi") == "Fine."
+    session.send("Again")
+    error = session.settled("failed")["last_task_error"]
+    assert (error["code"], "Bad key [key]" in error["message"]) == ("authentication_failed", True)
+
+
+def test_claudes_own_helper_is_seen_and_counted(api, program):
+    agent = program("claude-sdk")
+    helper = call("Agent", {"description": "Look", "prompt": "Look around."})
+    agent.says(calls(helper), calls(agent.shell("echo inner")), "Helper's report.", "Done.")
+    session = api.start(agent.file)
+    session.ask("Go")
+    assert session.texts("assistant") == ["Done."]
+    assert [item["name"] for item in session.items("function_call")] == ["Agent", "Bash"]
+    assert "Helper's report." in json.dumps(session.items("native_tool"))
+    assert session.get()["total_tokens"] == 60
+
+
+def test_codex_runs_commands_side_by_side(api, program):
+    agent = program("codex")
+    agent.says(calls(agent.shell("echo one"), agent.shell("echo two")), "Both.")
+    session = api.start(agent.file)
+    assert session.ask("Go") == "Both."
+    assert [output.split()[-1] for output in agent.requests[1].outputs] == ["one", "two"]
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "words"),
+    [
+        (["no-such-agent"], "harness_not_configured", "npm install"),
+        (["sh", "-c", "echo out of order >&2"], "harness_failed", "out of order"),
+    ],
+)
+def test_an_acp_agent_that_does_not_start(api, actor, command, code, words):
+    session = api.start(actor(executor={"harness": "acp", "command": command}).file)
+    session.send("Hi")
+    error = session.settled("failed")["last_task_error"]
+    assert (error["code"], words in error["message"]) == (code, True)
