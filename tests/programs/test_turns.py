@@ -15,6 +15,10 @@ every = pytest.mark.parametrize("kind", [*VENDORS, "claude-agent-acp"])
 vendors = pytest.mark.parametrize("kind", VENDORS)
 
 
+def tokens(session):
+    return sum(used["total_tokens"] for used in session.get()["usage_by_model"].values())
+
+
 def processes(server):
     return psutil.Process(server.web.popen.pid).children(recursive=True)
 
@@ -50,7 +54,7 @@ def test_its_tools_and_ours_and_a_second_turn(api, server, model, program, kind)
     assert len(agent.requests[3].outputs) == 2
     assert json.dumps(agent.requests[3].body).count("What is 2 + 3?") == 1
     if kind in VENDORS:  # The adapters also ask for titles, when they find the time.
-        assert session.get()["total_tokens"] == 15 * len(model.requests(agent.model_name)) == 60
+        assert tokens(session) == 15 * len(model.requests(agent.model_name)) == 60
 
 
 @every
@@ -162,7 +166,7 @@ def test_claudes_own_helper_is_seen_and_counted(api, program):
     assert session.texts("assistant") == ["Done."]
     assert [item["name"] for item in session.items("function_call")] == ["Agent", "Bash"]
     assert "Helper's report." in json.dumps(session.items("native_tool"))
-    assert session.get()["total_tokens"] == 60
+    assert tokens(session) == 60
 
 
 def test_codex_runs_commands_side_by_side(api, program):
