@@ -89,7 +89,11 @@ def _take(work: Work) -> _Kept:
 
 
 def _parked_just_before(earlier: Turn, turn: Turn) -> bool:
-    return (earlier.id, earlier.state, earlier.fence) == (turn.id, Turn.State.PARKED, turn.fence - 1)
+    return (earlier.id, earlier.state, earlier.fence) == (
+        turn.id,
+        Turn.State.PARKED,
+        turn.fence - 1,
+    )
 
 
 def _drop(kept: _Kept) -> bool:

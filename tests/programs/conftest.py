@@ -7,7 +7,8 @@ import pytest
 
 from tests.support.agents import Actor
 from tests.support.model import call
-from tests.support.servers import Server, need
+from tests.support.processes import need
+from tests.support.servers import Server
 
 WRITABLE = {"sandbox": {"write_paths": ["."]}}
 
@@ -26,7 +27,7 @@ class Program(Actor):
         package = installed("claude_agent_sdk" if self.claude else "codex_cli_bin")
         executor = {"harness": kind, **keys.pop("executor", {})}
         if kind.endswith("-acp"):
-            executor |= {"harness": "acp", "command": [need(kind)]}
+            executor |= {"harness": "acp", "command": [need(kind, "/opt/acp/node_modules/.bin")]}
             passed = ["CLAUDE_CODE_EXECUTABLE", "CODEX_PATH"]
             reach = {"read_paths": [str(package)], "env_passthrough": passed}
             os_env = {"sandbox": os_env["sandbox"] | reach}

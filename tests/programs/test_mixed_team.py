@@ -2,7 +2,7 @@ from ruamel.yaml import YAML
 
 from tests.support.agents import calls, send
 from tests.support.model import call
-from tests.support.servers import ROOT
+from tests.support.processes import ROOT
 
 
 def test_claude_code_writes_and_codex_reviews(api, actor, program):

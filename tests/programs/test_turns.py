@@ -29,15 +29,15 @@ def test_its_tools_and_ours_and_a_second_turn(api, server, model, program, kind)
     agent.says(
         Reply("Writing it down.", [agent.shell("echo made > note.txt; cat note.txt")]),
         calls(agent.ours("add", {"a": 2, "b": 3})),
-        "It is five.",
+        Reply("It is five.", stall=(streamed := threading.Event())),
         "Still five.",
     )
     session = api.start(agent.file)
     with session.stream() as stream:
-        assert session.ask("What is 2 + 3?") == "It is five."
-        stream.wait("response.completed")
-    assert stream.text.endswith("Writing it down.It is five.")
-    assert stream.of("response.output_text.delta", delta="is ")
+        session.send("What is 2 + 3?")
+        until(lambda: stream.text.endswith("Writing it down.It is five."))
+    streamed.set()
+    session.settled()
     own, ours = session.items("function_call")
     assert ("note.txt" in own["arguments"], ours["name"]) == (True, "add")
     assert [item["type"] for item in session.items()[-6:]] == [

@@ -35,7 +35,24 @@ def run(request: Request, listener: Listener, abort: Abort) -> Answer:
 def _converse(launch: Launch) -> None:
     earlier = launch.memory.conversation
     kept = earlier and any(launch.home.glob(f".claude/projects/*/{earlier}.jsonl"))
-    asyncio.run(_Turn(launch).run(earlier if kept else None))
+    with asyncio.Runner(loop_factory=_Loop) as runner:
+        runner.run(_Turn(launch).run(earlier if kept else None))
+
+
+class _Loop(asyncio.SelectorEventLoop):
+    """Closes the program's pipes, which the SDK leaves open while a dying child holds them."""
+
+    _process: asyncio.SubprocessTransport | None = None
+
+    async def subprocess_exec(self, *args: Any, **options: Any) -> Any:
+        self._process, protocol = await super().subprocess_exec(*args, **options)
+        return self._process, protocol
+
+    def close(self) -> None:
+        if self._process:
+            self._process.close()
+            self.run_until_complete(asyncio.sleep(0))
+        super().close()
 
 
 class _Turn:

@@ -143,7 +143,9 @@ class _Turn:
                     item["id"], "shell", arguments, (item.get("aggregatedOutput") or "") + status
                 )
             case "item/completed", {"type": "fileChange"} as item:
-                self.tools.done(item["id"], "apply_patch", _patch(item["changes"], self.cwd), item["status"])
+                self.tools.done(
+                    item["id"], "apply_patch", _patch(item["changes"], self.cwd), item["status"]
+                )
             case "item/completed", {"type": "webSearch" | "imageView"} as item:
                 self.post(Did(item["type"], item, ""))
             case "turn/completed", _ if main:
