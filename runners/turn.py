@@ -58,9 +58,8 @@ def _carry_on(work: Work, open_calls: list[Call] | None, draining: Callable[[], 
                 recovery.hand_back(tree, work.turn)
             return
         if open_calls:
-            all_done = calling.run(
-                work, hosting.with_own_tools(work, tools, open_calls), open_calls
-            )
+            usable = hosting.with_own_tools(work, tools, open_calls)
+            all_done = calling.run(work, usable, open_calls)
             open_calls = [] if all_done else leases.park_unless_ready(work.lease)
         elif work.turn.background:
             with work.lease.tx() as tree:

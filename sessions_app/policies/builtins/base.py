@@ -57,8 +57,11 @@ def argument(event: Json, *names: str) -> str:
     return next((str(arguments[name]) for name in names if arguments.get(name)), "")
 
 
-def path_of(event: Json) -> str:
-    return argument(event, "path", "file_path", "notebook_path")
+def paths_of(event: Json) -> list[str]:
+    """A patch may touch many files."""
+    more = event["data"]["arguments"].get("paths")
+    first = argument(event, "path", "file_path", "notebook_path")
+    return list(dict.fromkeys([first, *map(str, more if isinstance(more, list) else ())]))
 
 
 def user_text(event: Json) -> str:

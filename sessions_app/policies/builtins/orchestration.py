@@ -14,7 +14,7 @@ from sessions_app.policies.builtins.base import (
     Builtin,
     argument,
     is_tool,
-    path_of,
+    paths_of,
 )
 from sessions_app.policies.verdict import Objection, Verdict
 
@@ -145,9 +145,9 @@ class WorktreeGuard(Builtin):
     def __call__(self, event: Json) -> Verdict | None:
         if not is_tool(event, *WRITE_TOOLS):
             return None
-        path = PurePosixPath(posixpath.normpath(path_of(event)))
-        leaves = str(path).startswith(("/", "~")) or ".." in path.parts
-        if not leaves or path.is_relative_to(self.allowed_root):
-            return None
-        reason = f"{path} is outside your worktree: write to a relative path inside it"
-        return Verdict(result="DENY", reason=self.deny_reason or reason)
+        for path in map(PurePosixPath, map(posixpath.normpath, paths_of(event))):
+            leaves = str(path).startswith(("/", "~")) or ".." in path.parts
+            if leaves and not path.is_relative_to(self.allowed_root):
+                reason = f"{path} is outside your worktree: write to a relative path inside it"
+                return Verdict(result="DENY", reason=self.deny_reason or reason)
+        return None

@@ -17,7 +17,7 @@ from sessions_app.policies.builtins.base import (
     Builtin,
     argument,
     is_tool,
-    path_of,
+    paths_of,
     user_text,
 )
 from sessions_app.policies.verdict import Objection, Verdict
@@ -45,7 +45,8 @@ class AskOnOsTools(Builtin):
     def __call__(self, event: Json) -> Verdict | None:
         if not is_tool(event, *SHELL_TOOLS, *WRITE_TOOLS, *READ_TOOLS):
             return None
-        subject = argument(event, "command") if is_tool(event, *SHELL_TOOLS) else path_of(event)
+        is_shell = is_tool(event, *SHELL_TOOLS)
+        subject = argument(event, "command") if is_shell else ", ".join(paths_of(event))
         call = f"{event['target']}('{cut(subject, 500)}')"
         return Verdict(result="ASK", reason=f"Agent wants to call {call}. Approve?")
 
