@@ -5,6 +5,7 @@ from django.urls import include, path
 from sessions_app.api import (
     agents,
     comments,
+    coordination,
     elicitations,
     events,
     files,
@@ -65,6 +66,7 @@ urlpatterns = [
     path("v1/policies", policies.Policies.as_view()),
     path("v1/policies/<policy_id>", policies.PolicyDetail.as_view()),
     path("v1/policy-registry", policies.Registry.as_view()),
+    *coordination.routes(),
     path("v1/runners", runners.Runners.as_view()),
     path("v1/runners/<runner_id>/status", runners.RunnerStatus.as_view()),
     path("v1/me", probes.Me.as_view()),

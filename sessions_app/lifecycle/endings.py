@@ -3,6 +3,7 @@
 from omnigent.core.bus import ABORTS, bus
 from omnigent.core.text import Json, clean, cut
 from sessions_app import content, metrics, wire
+from sessions_app.coordination import presence
 from sessions_app.lifecycle import calls, dispatches, elicitations, requests, scheduling, transcript
 from sessions_app.lifecycle.tree import Tree, write
 from sessions_app.models import Call, Dispatch, Session, Timer, Turn
@@ -84,6 +85,7 @@ def stop(tree: Tree, session: Session, reason: str = "") -> None:
     """End all work of a session and its descendants. A parent that waits for it is told."""
     _halt(tree, session)
     _stop_below(tree, session)
+    presence.end(tree, session, halt=True)
     if task := dispatches.task_of(session):
         dispatches.settle(tree, task, Dispatch.State.CANCELLED, reason)
 

@@ -7,6 +7,7 @@ from files.models import File
 from omnigent.core.errors import Conflict, Invalid
 from omnigent.core.text import Json
 from sessions_app import content, wire
+from sessions_app.coordination import presence
 from sessions_app.lifecycle import scheduling, transcript
 from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Item, Session
@@ -61,6 +62,7 @@ def deliver(
     model: str | None = None,
 ) -> Item:
     """`post` for a message that the server made, which needs no checks."""
+    presence.revive(tree, session)
     item = transcript.add_input(tree, session, data, author)
     scheduling.wake(tree, session, message=True, tools=list(tools), model=model)
     return item

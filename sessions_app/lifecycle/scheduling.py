@@ -66,7 +66,7 @@ def bind(tree: Tree, session: Session) -> bool:
 
 
 def require_runner(tree: Tree, session: Session) -> None:
-    if not session.busy and not bind(tree, session):
+    if not session.busy and not session.outside and not bind(tree, session):
         raise Unavailable(
             "No runner is online. Start one with `manage.py runner`.", code="runner_unavailable"
         )
@@ -79,7 +79,7 @@ def wake(tree: Tree, session: Session, **unseen: Any) -> None:
     """
     brought = {key: value for key, value in unseen.items() if value}
     tree.change(session, unseen=session.unseen | brought)
-    if session.active_turn_id is None:
+    if session.active_turn_id is None and not session.outside:
         start_turn(tree, session)
 
 

@@ -11,6 +11,7 @@ from omnigent.core.errors import Conflict, Invalid, NotFound
 from omnigent.core.text import Json
 from sessions_app import content, workspaces
 from sessions_app.agents.spec import AgentSpec
+from sessions_app.coordination import presence
 from sessions_app.lifecycle import endings, scheduling, transcript
 from sessions_app.lifecycle.tree import Tree, locked, planted, sweep
 from sessions_app.models import Agent, Event, Runner, Session
@@ -120,6 +121,8 @@ def update(tree: Tree, session: Session, **fields: Any) -> None:
         raise Invalid(f"No runner is registered as {fields['runner_id']}; see GET /v1/runners.")
     tree.change(session, **fields | {"labels": session.labels | fields.get("labels", {})})
     tree.flush()
+    if fields.get("archived"):
+        presence.end(tree, session)
     if renamed and session.title:
         tree.emit(session, "session.title", title=session.title)
     if fields.get("model_override"):

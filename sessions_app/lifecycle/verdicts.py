@@ -6,6 +6,7 @@ from typing import Any
 from django.utils import timezone
 
 from omnigent.core.text import to_json
+from sessions_app.coordination import decisions
 from sessions_app.lifecycle import calls, elicitations, endings, requests, rulings, scheduling
 from sessions_app.lifecycle.tree import Tree, sweep
 from sessions_app.models import Elicitation, Session
@@ -65,4 +66,5 @@ def _after_approval(tree: Tree, asked: Elicitation) -> None:
 CONSEQUENCES: dict[str, Callable[[Tree, Elicitation], None]] = {
     Elicitation.Kind.QUESTION: _after_question,
     Elicitation.Kind.APPROVAL: _after_approval,
+    Elicitation.Kind.DECISION: decisions.decided,
 }

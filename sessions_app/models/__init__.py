@@ -6,6 +6,15 @@ from sessions_app.models.calls import Call
 from sessions_app.models.comments import Comment
 from sessions_app.models.dispatches import Dispatch
 from sessions_app.models.elicitations import Elicitation
+from sessions_app.models.entries import Fact, Notice, Nudge, Question, Report, Rule, Todo, Work
+from sessions_app.models.environments import (
+    AgentRecord,
+    Environment,
+    FormerName,
+    Grant,
+    Hold,
+    Membership,
+)
 from sessions_app.models.events import Event
 from sessions_app.models.items import Item, WholeOutput
 from sessions_app.models.policies import Policy, Ruling, UserPolicyState
@@ -19,24 +28,38 @@ from sessions_app.models.usage import Usage
 
 __all__ = [
     "Agent",
+    "AgentRecord",
     "AgentVersion",
     "Call",
     "Comment",
     "Dispatch",
     "Elicitation",
+    "Environment",
     "Event",
+    "Fact",
+    "FormerName",
+    "Grant",
+    "Hold",
     "Item",
     "LoginAttempt",
+    "Membership",
+    "Notice",
+    "Nudge",
     "Policy",
+    "Question",
+    "Report",
+    "Rule",
     "Ruling",
     "Runner",
     "Session",
     "Share",
     "Tally",
     "Timer",
+    "Todo",
     "Token",
     "Turn",
     "Usage",
     "UserPolicyState",
     "WholeOutput",
+    "Work",
 ]

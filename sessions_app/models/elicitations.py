@@ -17,6 +17,7 @@ class Elicitation(models.Model):
     class Kind(models.TextChoices):
         APPROVAL = "approval"
         QUESTION = "question"
+        DECISION = "decision"  # An environment's question, for which nothing waits.
 
     class State(models.TextChoices):
         PENDING = "pending"

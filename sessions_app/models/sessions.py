@@ -49,6 +49,12 @@ class Session(models.Model):
         null=True, blank=True, help_text="An admin's, that the tree works in."
     )
     external_session_id = models.CharField(max_length=200, null=True, blank=True)
+    outside = models.CharField(
+        max_length=32,
+        blank=True,
+        help_text="The program that runs it elsewhere. No turn runs here.",
+    )
+    on_record = models.BooleanField(default=False, help_text="On a root: its tree has coordinated.")
     runner_id = models.CharField(max_length=200, null=True, blank=True)
     archived = models.BooleanField(default=False)
     closed = models.BooleanField(default=False)

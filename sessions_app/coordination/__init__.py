@@ -1,0 +1,1 @@
+"""Who works where, on what, and whether they are still there."""
