@@ -13,5 +13,5 @@ from sessions_app.streaming.app import Streams
 
 django = WSGIMiddleware(get_wsgi_application())  # type: ignore[arg-type]
 django.executor = ShrinkingPool(settings.WEB_THREADS, "web")  # type: ignore[assignment]
-streams = Streams(django)  # type: ignore[arg-type]
+streams = Streams(django)
 application = streams

@@ -37,7 +37,7 @@ def offer(work: Work) -> Iterator[Tool]:
     for declared in work.spec.mcp_servers:
         for each in _list(work, declared):
             if declared.tools is None or each.name in declared.tools:
-                schema = partial(dict, {"type": "object", "properties": {}} | each.parameters)
+                schema = ({"type": "object", "properties": {}} | clean(each.parameters)).copy
                 name, run = _name(declared, each), partial(_call, declared, each.name)
                 yield Tool(name, clean(each.description), schema, Effect.OUTSIDE, run)
 
@@ -46,7 +46,9 @@ def _list(work: Work, declared: McpServer) -> list[ToolSchema]:
     """A server that cannot be reached is reported, and the turn goes on without its tools."""
     key = _digest(f"{work.definition.bundle}/{work.spec.name}/{declared.name}")
     try:
-        return _listed.get_or_set(key, lambda: _server(work, declared).tools(work.abort))
+        if (listed := _listed.get(key)) is None:
+            _listed.set(key, listed := _server(work, declared).tools(work.abort))
+        return listed
     except Refusal as refusal:
         error = {"source": "tool", "code": "mcp_unavailable", "message": clean(refusal.message)}
         with work.lease.tx() as tree:

@@ -28,7 +28,7 @@ _described = LocMemCache("python tools", {"TIMEOUT": None, "OPTIONS": {"MAX_ENTR
 def offer(work: Work) -> Iterator[Tool]:
     for file in work.spec.python_files:
         for each in _describe(work, file):
-            name, schema = each["name"], partial(dict, each["parameters"])
+            name, schema = each["name"], each["parameters"].copy
             yield Tool(
                 name, each["description"], schema, Effect.OUTSIDE, partial(_call, file, name)
             )
@@ -37,7 +37,9 @@ def offer(work: Work) -> Iterator[Tool]:
 def _describe(work: Work, file: str) -> list[Json]:
     key = hashlib.sha256(f"{work.definition.bundle}/{file}".encode()).hexdigest()
     try:
-        return _described.get_or_set(key, lambda: json.loads(_host(work, file, {}, LOAD_SECONDS)))
+        if (described := _described.get(key)) is None:
+            _described.set(key, described := json.loads(_host(work, file, {}, LOAD_SECONDS)))
+        return described
     except Refusal as refusal:  # The turn goes on, and a call gives the cause.
         source = Source(catalog.files_of(work.session.agent, work.turn.agent_version))
         broken = {
