@@ -178,7 +178,9 @@ async def _connected(target: Command | Endpoint, log: Any) -> AsyncIterator["Cli
 
     if isinstance(target, Command):
         program, *args = target.argv
-        started = StdioServerParameters(command=program, args=args, env=dict(target.env), cwd=target.cwd)
+        started = StdioServerParameters(
+            command=program, args=args, env=dict(target.env), cwd=target.cwd
+        )
         async with Client(stdio_client(started, log)) as client:
             yield client
     else:

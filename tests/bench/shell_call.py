@@ -11,7 +11,10 @@ CASES = {
     "a tool that does nothing": (WRITABLE, lambda: call("sys_read_inbox")),
     "`true` without a sandbox": ({"sandbox": {"type": "none"}}, lambda: shell("true")),
     "`true` in the sandbox": (WRITABLE, lambda: shell("true")),
-    "`true` with write_paths: [out]": ({"sandbox": {"write_paths": ["out"]}}, lambda: shell("true")),
+    "`true` with write_paths: [out]": (
+        {"sandbox": {"write_paths": ["out"]}},
+        lambda: shell("true"),
+    ),
 }
 
 

@@ -202,3 +202,14 @@ def test_web_fetch_refuses_this_server(api, actor, server):
     reader = actor(tools={"builtins": ["web_fetch"]})
     [output] = use(api.start(reader.file), reader, call("web_fetch", {"url": server.url}))
     assert output.startswith("Error: 127.0.0.1 is a private address")
+
+
+def test_five_megabytes_of_output_are_kept_and_the_next_request_stays_small(api, actor):
+    coder = actor(os_env=WRITABLE).says(calls(shell("seq 800000; exit 2")))
+    session = api.start(coder.file)
+    session.ask("go")
+    [item] = session.items("function_call_output")
+    assert len(json.dumps(coder.requests[-1].body)) < 200_000
+    assert '"exit_code": 2' in coder.requests[-1].outputs[-1]
+    page = call("sys_read_output", {"output_id": item["id"], "offset": 6_280_000})
+    assert r"\n800000\n" in use(session, coder, page)[0]

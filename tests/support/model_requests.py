@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import time
 from collections import Counter, namedtuple
 from functools import cached_property
 
@@ -15,6 +16,7 @@ class Asked:
         self.wire = wire  # "responses", "chat" or "anthropic".
         self.body = body
         self.headers = headers
+        self.at = time.monotonic()
         self.dropped = threading.Event()  # The caller hung up while the reply was held.
 
     @property
