@@ -9,6 +9,7 @@ from django.core.files import File as Content
 from django.core.files.storage import default_storage
 
 from files.models import File
+from omnigent.core.errors import Unavailable
 from omnigent.core.ids import new_id
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,12 @@ def saved(content: IO[Any]) -> Iterator[str]:
 
 
 def open_blob(key: str) -> IO[bytes]:
-    return default_storage.open(key)
+    try:
+        return default_storage.open(key)
+    except Exception as error:  # Each backend has errors of its own.
+        log.warning("Cannot open the stored file %s: %s", key, error)
+        problem = f"The file storage cannot be read ({type(error).__name__})."
+        raise Unavailable(problem, code="storage_unavailable") from error
 
 
 def read(key: str) -> bytes:

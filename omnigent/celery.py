@@ -6,7 +6,7 @@ from django.conf import settings
 # No Django fix-up: it would reconnect to the database around every task.
 app = Celery("omnigent", fixups=[], include=["runners.tasks"])
 app.conf.update(
-    broker_url=settings.REDIS_URL or "memory://",
+    broker_url=settings.REDIS_URL or "memory://localhost",
     broker_transport=None if settings.REDIS_URL else "omnigent.core.broker:Transport",
     broker_transport_options={
         "ack_emulation": False,

@@ -38,6 +38,6 @@ def try_lock(path: Path) -> IO[str] | None:
 
 
 def last_url(folder: Path) -> str | None:
-    """Where the folder's server listened when it last started."""
+    """Where the folder's server listens, or did when it was killed."""
     path = folder / "url"
     return path.read_text().strip() if path.exists() else None

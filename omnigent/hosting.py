@@ -27,8 +27,8 @@ class _Server(uvicorn.Server):
 
 
 @contextmanager
-def hosted(host: str, port: int, *, runner: bool = True) -> Iterator[str]:
-    """Serve on other threads for the block, and give the server's URL.
+def hosted(host: str, port: int, *, runner: bool = True, announce: bool = True) -> Iterator[str]:
+    """Serve on other threads for the block, and give the URL, which `announce` also records.
 
     Raises `Conflict` if another server has the data folder.
     """
@@ -45,7 +45,9 @@ def hosted(host: str, port: int, *, runner: bool = True) -> Iterator[str]:
         if runner:
             stack.enter_context(worker.running())
         url = _url(host, listener.getsockname()[1])
-        datadir.write_private(settings.DATA_DIR / "url", url)
+        if announce:
+            datadir.write_private(settings.DATA_DIR / "url", url)
+            stack.callback((settings.DATA_DIR / "url").unlink, missing_ok=True)
         close_old_connections()
 
         config = uvicorn.Config(

@@ -18,7 +18,7 @@ from runners import hosting
 from runners.backlog import Backlog, Job
 from runners.harnesses import registry
 from sessions_app import metrics
-from sessions_app.lifecycle import pruning, recovery, scheduling, timers, verdicts
+from sessions_app.lifecycle import endings, pruning, recovery, scheduling, timers, verdicts
 from sessions_app.models import Runner, Turn
 
 log = logging.getLogger(__name__)
@@ -30,6 +30,7 @@ SWEEPS: tuple[Callable[[], None], ...] = (
     verdicts.expire,
     timers.fire_due,
     hosting.sweep,
+    endings.time_out,
 )
 
 

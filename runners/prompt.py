@@ -1,5 +1,6 @@
 """The system prompt: the agent's own words, then what the server has to explain."""
 
+from runners import output_schema
 from runners.work import Work
 
 DELEGATION = (
@@ -12,6 +13,8 @@ DELEGATION = (
 
 def instructions(work: Work) -> str:
     paragraphs = [work.spec.prompt]
-    if work.spec.sub_agents or work.spec.spawn:
+    if work.spec.delegation.output_schema:
+        paragraphs.append(output_schema.instructions(work.spec.delegation.output_schema))
+    if work.spec.wakes_later:
         paragraphs.append(DELEGATION)
     return "\n\n".join(filter(None, paragraphs))

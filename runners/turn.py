@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from omnigent.core.db import AWAY, release_connection
 from omnigent.core.errors import Refusal
-from runners import calling, compaction, hosting, prompt
+from runners import calling, compaction, hosting, output_schema, prompt
 from runners.checkpoints import inputs, outputs
 from runners.checkpoints.gate import Denied
 from runners.deltas import Deltas, Unheard
@@ -21,7 +21,7 @@ from runners.tools.base import Toolbox
 from runners.tools.registry import schemas, toolbox_for
 from runners.work import Work
 from sessions_app import access, content, metrics, prices
-from sessions_app.lifecycle import answers, calls, endings, leases, recovery, rulings
+from sessions_app.lifecycle import answers, budgets, calls, endings, leases, recovery, rulings
 from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Call
 
@@ -79,6 +79,8 @@ def _ask_model(work: Work, tools: Toolbox) -> list[Call] | None:
     if work.turn.answers >= executor.max_iterations:
         message = f"The turn reached its limit of {executor.max_iterations} model calls."
         raise Refusal(message, code="max_iterations")
+    if not budgets.allow_model_call(work.lease, executor):
+        return None
     inputs.screen_messages(work)
     inputs.screen_results(work)
     instructions = prompt.instructions(work)
@@ -119,7 +121,7 @@ def _ask_model(work: Work, tools: Toolbox) -> list[Call] | None:
             return []
         opened = answers.record(tree, work.turn, drafts, answer.spend, started_at, window)
         if not opened:
-            endings.complete(tree, work.turn, text)
+            _complete(tree, work, text)
         return opened or None
 
     return work.lease.insist(work.turn, store)
@@ -131,8 +133,13 @@ def _release(work: Work, drafts: list[answers.Draft], text: str) -> list[Call] |
     with work.lease.tx() as tree:
         opened = answers.release(tree, work.turn, drafts)
         if not opened:
-            endings.complete(tree, work.turn, text)
+            _complete(tree, work, text)
     return opened or None
+
+
+def _complete(tree: Tree, work: Work, text: str) -> None:
+    result, flaw = output_schema.check(work.spec.delegation.output_schema, text)
+    endings.complete(tree, work.turn, result, flaw)
 
 
 def _fail(work: Work, source: str, code: str, message: str) -> None:

@@ -53,6 +53,8 @@ def _check(spec: AgentSpec, trusted: bool) -> None:
     for agent in (spec, *spec.descendants()):
         for policy in agent.policies:
             policies.check(policy, trusted=trusted)
+        if agent.responder:
+            _check_callable(f"{agent.name}: responder", agent.responder)
         for function in (*agent.functions, *(agent.subtasks.extra_tools if agent.subtasks else ())):
             if function.callable:
                 _check_callable(f"{agent.name}: tools.{function.name}.callable", function.callable)

@@ -100,6 +100,14 @@ def usage_fields(session: Session) -> Json:
     return {"usage_by_model": session.usage, "total_cost_usd": sum(known) if known else None}
 
 
+def usage_totals(by_model: Json, less: Json | None = None) -> Json:
+    """Sums over all models, less earlier sums."""
+    return {
+        key: sum(used[key] or 0 for used in by_model.values()) - (less or {}).get(key, 0)
+        for key in ("input_tokens", "output_tokens", "total_tokens", "total_cost_usd")
+    }
+
+
 def child_row(child: Session) -> Json:
     tool, colon, name = (child.title or "").partition(":")
     return {

@@ -10,6 +10,8 @@ from tests.support.model import ScriptedModel
 from tests.support.processes import need
 from tests.support.servers import Server
 
+DEPENDENCIES = {"OMNIGENT_DEPENDENCIES": "digits=string.digits"}
+
 
 @pytest.fixture(scope="session")
 def shared_servers(tmp_path_factory):
@@ -17,7 +19,7 @@ def shared_servers(tmp_path_factory):
 
     def get(mode):
         if mode not in servers:
-            servers[mode] = Server(tmp_path_factory.mktemp(mode), mode)
+            servers[mode] = Server(tmp_path_factory.mktemp(mode), mode, env=DEPENDENCIES)
             servers[mode].start()
         return servers[mode]
 

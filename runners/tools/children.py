@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PositiveFloat
 
 from files.models import File
 from omnigent.core.errors import Invalid, NotFound, Refusal
@@ -13,11 +13,15 @@ from runners.tools.base import Effect, Tool, Use, tool
 from runners.work import Work
 from sessions_app import access, content
 from sessions_app.agents.spec import AgentSpec, Effort
-from sessions_app.lifecycle import attachments, dispatches, sessions
+from sessions_app.lifecycle import attachments, dispatches, limits, sessions
 from sessions_app.models import Agent, Session
 
 Title = Annotated[str, Field(max_length=200)]
 Model = Annotated[str, Field(max_length=200)]
+
+
+class CostBudget(BaseModel, defer_build=True):
+    max_cost_usd: PositiveFloat | None = None
 
 
 class Message(BaseModel, defer_build=True):
@@ -26,9 +30,10 @@ class Message(BaseModel, defer_build=True):
     purpose: str | None = None
     model: Model | None = None
     reasoning_effort: Effort | None = None
+    cost_budget: CostBudget | None = None
 
 
-CREATE_ONLY = ("file_ids", "model", "reasoning_effort")
+CREATE_ONLY = ("file_ids", "model", "reasoning_effort", "cost_budget")
 
 
 def offer(work: Work) -> Iterator[Tool]:
@@ -88,6 +93,8 @@ def sys_session_send(
         if problem := _send_problem(use, child):
             return {"error": problem, "conversation_id": session_id}
 
+    if declared := _sendable(use.work.spec).get(child.agent_name if child else str(agent)):
+        limits.require_place(use.session, declared, child)
     data = content.user_message(message.input)
     if child is None:
         files = _files(use, message)
@@ -99,6 +106,7 @@ def sys_session_send(
             title=title,
             model_override=message.model,
             reasoning_effort=message.reasoning_effort,
+            limits=message.cost_budget.model_dump(exclude_none=True) if message.cost_budget else {},
         )
         data["content"] += map(attachments.block, attachments.copy(use.tree, files, child))
     elif option := next((name for name in CREATE_ONLY if getattr(message, name)), None):

@@ -9,6 +9,7 @@ from django.conf import settings
 
 from omnigent.core.text import Json, clean
 from runners.tools.base import Use
+from sessions_app.models import Session
 
 
 class Asked(BaseException):
@@ -30,20 +31,24 @@ class Dependencies(Mapping[str, Any]):
 
 class Context:
     def __init__(self, use: Use, answers: list[Any]) -> None:
-        self._answers = iter(answers)
+        self._session, self._answers = use.session, iter(answers)
         self.session_id = use.session.id
         self.agent_name = use.session.agent_name
         self.dependencies = Dependencies()
         self.variables: Json = copy.deepcopy(use.session.variables)
         """The session's variables. Changes must be JSON, and are stored with the tool's output."""
 
-    def ask(self, question: str) -> Any:
-        """Ask a person, and give their answer.
+    def ask(self, question: str, timeout: float | None = None) -> Any:
+        """Ask a person, or the nearest `responder`, and give the answer.
 
         The tool stops here, and runs again from its start once there is an answer. So ask before
         any side effect, and ask the same questions in the same order each time.
         """
-        for content in self._answers:
-            only_field = isinstance(content, dict) and len(content) == 1
-            return next(iter(content.values())) if only_field else content
-        raise Asked(clean(str(question)))
+        session: Session | None = self._session
+        while session:
+            if responder := session.spec().responder:
+                return pkgutil.resolve_name(responder)(question)
+            session = session.parent
+        for answer in self._answers:
+            return answer
+        raise Asked(clean(str(question)), timeout)

@@ -17,16 +17,9 @@ from runners.tools.base import WAIT, Effect, Tool, Use
 from runners.tools.context import Asked, Context
 from runners.work import Work
 from sessions_app.agents.spec import FunctionTool
-from sessions_app.lifecycle import elicitations
+from sessions_app.lifecycle import questions
 from sessions_app.lifecycle.tree import Tree
-from sessions_app.models import Elicitation
 from sessions_app.signatures import Signature
-
-ANSWER_SCHEMA = {
-    "type": "object",
-    "properties": {"answer": {"type": "string"}},
-    "required": ["answer"],
-}
 
 
 class Function:
@@ -71,34 +64,21 @@ def _tool(declared: FunctionTool, path: str) -> Tool:
 
 
 def _run(use: Use, function: Function, arguments: Json) -> Any:
-    questions = use.call.elicitations.filter(kind=Elicitation.Kind.QUESTION).order_by("id")
-    answers = list(questions.values_list("content", flat=True)) if function.contexts else []
+    answers = questions.answers_to(use.call) if function.contexts else []
     release_connection()
     before, context = use.session.variables, Context(use, answers)
     try:
         result = to_jsonable_python(function(arguments, context), fallback=str)
         after = clean(json.loads(json.dumps(context.variables, allow_nan=False)))
-    except Asked as question:
-        use.changes.append(partial(_ask, use, str(question)))
+    except Asked as asked:
+        question, timeout = asked.args
+        use.changes.append(lambda tree: questions.ask_person(tree, use.call, question, timeout))
         return WAIT
     except (Exception, SystemExit) as error:
         raise Invalid(f"{type(error).__name__}: {error}") from error
     if after != before:
         use.changes.append(partial(_merge_variables, use, before, after))
     return result
-
-
-def _ask(use: Use, question: str, tree: Tree) -> None:
-    elicitations.ask(
-        tree,
-        tree.session(use.session.id),
-        Elicitation.Kind.QUESTION,
-        question,
-        timeout=use.work.spec.ask_timeout,
-        turn=use.work.turn,
-        call=use.call,
-        params={"requestedSchema": ANSWER_SCHEMA},
-    )
 
 
 def _merge_variables(use: Use, before: Json, after: Json, tree: Tree) -> None:

@@ -14,11 +14,10 @@ from sessions_app.models import Dispatch
 
 def offer(work: Work, equipment: Sequence[Tool]) -> Iterator[Tool]:
     spec = work.spec
-    delegates = spec.spawn or any(agent.delegation.call != ("task",) for agent in spec.sub_agents)
     runs_async = spec.async_enabled and any(each.effect is not Effect.TREE for each in equipment)
     if runs_async:
         yield from (sys_call_async, sys_cancel_async)
-    if delegates or runs_async:
+    if spec.wakes_later or runs_async:
         yield sys_cancel_task
         if spec.async_enabled:
             yield sys_read_inbox

@@ -15,11 +15,13 @@ from runners.tools import (
     outputs,
     policies,
     python,
+    questions,
     search,
     session_files,
     sessions,
     sharing,
     skills,
+    tasks,
     timers,
     web,
     workspace,
@@ -43,6 +45,8 @@ EQUIPMENT: tuple[Family, ...] = (
 # How it deals with its own and other sessions.
 SESSION_TOOLS: tuple[Family, ...] = (
     children.offer,
+    tasks.offer,
+    questions.offer,
     sessions.offer,
     authoring.offer,
     sharing.offer,
@@ -58,7 +62,11 @@ SESSION_TOOLS: tuple[Family, ...] = (
 def toolbox_for(work: Work) -> Toolbox:
     equipment = [tool for offer in EQUIPMENT for tool in offer(work)]
     others = [tool for offer in SESSION_TOOLS for tool in offer(work)]
-    return {tool.name: tool for tool in (*equipment, *others, *inbox.offer(work, equipment))}
+    tools = (*equipment, *others, *inbox.offer(work, equipment))
+    if work.session.is_subtask and (config := work.spec.subtasks):
+        kept = {outputs.sys_read_output.name, *(function.name for function in config.extra_tools)}
+        tools = tuple(tool for tool in tools if config.inherits(tool.name) or tool.name in kept)
+    return {tool.name: tool for tool in tools}
 
 
 def schemas(work: Work, tools: Toolbox, history: Sequence[Entry]) -> list[ToolSchema]:

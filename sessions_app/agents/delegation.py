@@ -46,12 +46,7 @@ def read_subtasks(agent: Section, own: Executor, names: ToolNames) -> Subtasks |
         return Subtasks()
     block = agent.section("subtasks")
     subtasks = block.build(Subtasks, executor=_executor(block, own), extra_tools=())
-    inherited = names.only(
-        lambda tool: (
-            tool not in subtasks.exclude_tools
-            and (subtasks.include_tools is None or tool in subtasks.include_tools)
-        )
-    )
+    inherited = names.only(subtasks.inherits)
     extra = block.section("extra_tools")
     for name in extra.keys:
         if kind_of(extra, name) != "function":

@@ -118,6 +118,7 @@ class _Team:
             executor=read_executor(block, parent.executor if parent else None, bundle=self.bundle),
             os_env=read_os_env(block, parent.os_env if parent else None),
             limits=Limits() if parent else block.section("limits").build(Limits),
+            responder=block.import_path("responder") if block.has("responder") else None,
             compaction=block.section("compaction").build(Compaction),
             **block.fields(AgentSpec, *_PLAIN_KEYS, sharing="agent_session_sharing"),
             **block.fields(AgentSpec, async_enabled="async")

@@ -24,6 +24,8 @@ def privileges(spec: AgentSpec) -> list[str]:
 def _agent(agent: AgentSpec) -> Iterator[str]:
     yield from _executor("executor", agent.executor)
     yield from _functions("tools", agent.functions)
+    if agent.responder:
+        yield "responder is Python code"
     for file in agent.python_files:
         yield f"{file} is Python code"
     for server in agent.mcp_servers:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFlo
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"]
 CallForm = Literal["send", "task", "background"]
+SUBTASK_PROMPT = "Do the one task that you are given, and answer with its result alone."
 Seconds = Annotated[float, Field(gt=0, le=365 * 86400)]
 
 
@@ -152,6 +153,11 @@ class Subtasks(Part):
     include_tools: tuple[str, ...] | None = None
     exclude_tools: tuple[str, ...] = ()
     extra_tools: tuple[FunctionTool, ...] = ()
+    timeout: Seconds | None = None
+
+    def inherits(self, tool: str) -> bool:
+        included = self.include_tools is None or tool in self.include_tools
+        return included and tool not in self.exclude_tools
 
 
 class Delegation(Part):
@@ -164,6 +170,7 @@ class Delegation(Part):
     max_sessions: PositiveInt | None = None
     output_schema: dict[str, Any] | None = None
     max_repairs: int = Field(default=2, ge=0, le=10)
+    task_events: bool = True
     delivery: Literal["inline", "inbox"] | None = None  # None takes the parent's `delivery`.
 
     def tool_names(self, agent: str) -> dict[CallForm, str]:
@@ -205,7 +212,27 @@ class AgentSpec(Part):
     label_values: dict[str, tuple[str, ...]] = {}
     policies: tuple[PolicySpec, ...] = ()
     ask_timeout: Seconds = 86400
+    responder: str | None = None  # A function that answers questions in a person's place.
     compaction: Compaction = Compaction()
+
+    @property
+    def wakes_later(self) -> bool:
+        """It can have children that it does not wait for."""
+        return self.spawn or any(agent.delegation.call != ("task",) for agent in self.sub_agents)
+
+    def for_subtask(self) -> "AgentSpec":
+        """The agent that runs this one's subtasks."""
+        config = self.subtasks or Subtasks()
+        inherited = (function for function in self.functions if config.inherits(function.name))
+        changes = {
+            "prompt": config.prompt or SUBTASK_PROMPT,
+            "executor": config.executor or self.executor,
+            "functions": (*inherited, *config.extra_tools),
+            "builtins": tuple(filter(config.inherits, self.builtins)),
+            "delegation": Delegation(timeout=config.timeout),
+            "async_enabled": False,
+        }
+        return self.model_copy(update=changes)
 
     def descendants(self) -> Iterator["AgentSpec"]:
         """Every sub-agent at any depth, each level before the one below it."""

@@ -70,11 +70,11 @@ class Shape(serializers.Serializer[Any]):
 class ClosedShape(Shape):
     """Refuses a key that it does not have."""
 
-    def validate(self, attrs: Json) -> Json:
-        if unknown := set(self.initial_data) - set(self.fields):
-            problems = dict.fromkeys(sorted(unknown), "There is no such field.")
+    def to_internal_value(self, data: Any) -> Json:
+        if isinstance(data, dict) and (unknown := set(data) - set(self.fields)):
+            problems = {key: ["There is no such field."] for key in sorted(unknown)}
             raise serializers.ValidationError(problems, code="extra_forbidden")
-        return attrs
+        return super().to_internal_value(data)
 
 
 class Text(serializers.CharField):

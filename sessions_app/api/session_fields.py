@@ -15,7 +15,19 @@ from sessions_app.lifecycle.sessions import History
 MAX_INITIAL_ITEMS = 100_000
 
 
+class Limits(ClosedShape):
+    max_depth = serializers.IntegerField(min_value=1, required=False, allow_null=True)
+    max_sessions = serializers.IntegerField(min_value=1, required=False, allow_null=True)
+    max_tokens = serializers.IntegerField(
+        min_value=1, max_value=10**15, required=False, allow_null=True
+    )
+    max_cost_usd = serializers.FloatField(
+        min_value=1e-9, max_value=1e9, required=False, allow_null=True
+    )
+
+
 class Described(Shape):
+    limits = Limits(required=False)
     title = optional_text()
     labels = serializers.DictField(
         child=Text(4000, allow_blank=True), required=False, allow_null=True

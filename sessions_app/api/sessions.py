@@ -17,7 +17,7 @@ from sessions_app.api.base import View
 from sessions_app.api.errors import describe
 from sessions_app.api.paging import PageQuery, page
 from sessions_app.api.parsing import Shape, Text, read_json
-from sessions_app.lifecycle import forks, outputs, sessions
+from sessions_app.lifecycle import budgets, forks, outputs, sessions
 from sessions_app.lifecycle.tree import locked
 from sessions_app.models import Session
 
@@ -115,10 +115,12 @@ class SessionDetail(View):
     def patch(self, request: Request, session_id: str) -> Response:
         session = self.session(Level.EDIT)
         changes = fields.SessionChange.read(request.data)
-        if changes.keys() & {"archived", "external_session_id"}:
+        if changes.keys() & {"archived", "limits", "external_session_id"}:
             access.require(self.user, session, Level.OWNER)
         with locked(session.root_id) as tree:
             session = tree.session(session_id)
+            if "limits" in changes:
+                budgets.set_limits(tree, session, changes.pop("limits"))
             sessions.update(tree, session, **changes)
         return Response(snapshots.snapshot(session, self.user))
 

@@ -54,6 +54,7 @@ def snapshot(session: Session, user: User, *, include_items: bool = True) -> Jso
         "title": session.title,
         "labels": session.labels,
         "variables": session.variables,
+        "limits": session.caps(),
         "archived": session.archived,
         "workspace": session.workspace,
         "external_session_id": session.external_session_id,

@@ -16,6 +16,7 @@ from sessions_app.api import (
     runners,
     sessions,
     stream,
+    tasks,
     workspace,
 )
 
@@ -34,6 +35,9 @@ session_routes = [
     path("stream", stream.Stream.as_view()),
     path("items", sessions.Items.as_view()),
     path("child_sessions", sessions.ChildSessions.as_view()),
+    path("tasks", tasks.Tasks.as_view()),
+    path("tasks/<task_id>/cancel", tasks.CancelTask.as_view()),
+    path("usage", tasks.ModelCalls.as_view()),
     path("fork", sessions.Fork.as_view()),
     path("owner", permissions.Owner.as_view()),
     path("permissions", permissions.Permissions.as_view()),
@@ -69,6 +73,7 @@ urlpatterns = [
     *coordination.routes(),
     path("v1/runners", runners.Runners.as_view()),
     path("v1/runners/<runner_id>/status", runners.RunnerStatus.as_view()),
+    path("v1/usage", tasks.UsageReport.as_view()),
     path("v1/me", probes.Me.as_view()),
     path("v1/info", probes.Info.as_view()),
     path("api/version", probes.Version.as_view()),

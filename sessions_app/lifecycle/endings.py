@@ -1,16 +1,28 @@
 """How a turn ends, and what that means for the session, its parent and its children."""
 
+from django.utils import timezone
+
 from omnigent.core.bus import ABORTS, bus
 from omnigent.core.text import Json, clean, cut
 from sessions_app import content, metrics, wire
 from sessions_app.coordination import presence
-from sessions_app.lifecycle import calls, dispatches, elicitations, requests, scheduling, transcript
-from sessions_app.lifecycle.tree import Tree, write
+from sessions_app.lifecycle import (
+    calls,
+    dispatches,
+    elicitations,
+    messages,
+    questions,
+    requests,
+    scheduling,
+    transcript,
+)
+from sessions_app.lifecycle.tree import Tree, sweep, write
 from sessions_app.models import Call, Dispatch, Session, Timer, Turn
 
 Status, Task = Session.Status, Session.Task
 
 CANCELLED_CALL = "[Cancelled — tool execution was interrupted.]"
+REPAIR = "[System: your answer breaks its schema: {}. Answer again, with valid JSON alone.]"
 INTERRUPTED = (
     "[System: interrupted]\n"
     "The request above was stopped before you finished. Drop it, and do not take it up again "
@@ -18,18 +30,34 @@ INTERRUPTED = (
 )
 
 
-def complete(tree: Tree, turn: Turn, text: str) -> None:
-    """The model has given its last answer. With no work left, `text` is the session's result."""
+def complete(tree: Tree, turn: Turn, text: str, flaw: str | None = None) -> None:
+    """The model has given its last answer. With no work left, `text` is the session's result.
+
+    `flaw` says how the text breaks the agent's `output_schema`.
+    """
     session = tree.session(turn.session_id)
+    done = not session.unseen and not dispatches.children_at_work(session)
+    task = dispatches.task_of(session) if done else None
+    if task and flaw:
+        if task.repairs >= session.spec(turn.agent_version).delegation.max_repairs:
+            fail(tree, turn, "llm", "output_schema", f"The answer breaks output_schema: {flaw}")
+            return
+        write(task, repairs=task.repairs + 1)
+        messages.deliver(tree, session, content.user_message(REPAIR.format(flaw)))
     _close(tree, turn, Turn.State.COMPLETED)
     if session.unseen:
         scheduling.start_turn(tree, session)
-    elif dispatches.children_at_work(session):
-        scheduling.set_status(tree, session, Status.WAITING, Task.IN_PROGRESS)
+    elif not done:
+        _wait_for_children(tree, session)
     else:
         scheduling.set_status(tree, session, Status.IDLE, Task.COMPLETED)
-        if task := dispatches.task_of(session):
+        if task:
             dispatches.settle(tree, task, Dispatch.State.COMPLETED, text)
+
+
+def _wait_for_children(tree: Tree, session: Session) -> None:
+    scheduling.set_status(tree, session, Status.WAITING, Task.IN_PROGRESS)
+    questions.escalate(tree, session)
 
 
 def complete_background(tree: Tree, turn: Turn) -> None:
@@ -51,32 +79,40 @@ def fail(tree: Tree, turn: Turn, source: str, code: str, message: str) -> None:
     transcript.add_output(tree, session, "error", {"source": source, **error}, turn)
     _close(tree, turn, Turn.State.FAILED, error)
     task = dispatches.task_of(session)
+    dispatches.start_waiting(tree, session)
     if session.unseen.get("message") or (session.unseen and not task):
         scheduling.start_turn(tree, session)  # That input is still owed its response.
         return
     scheduling.set_status(tree, session, Status.FAILED, Task.FAILED, error)
-    if task:
-        _stop_below(tree, session)
-        dispatches.settle(tree, task, Dispatch.State.FAILED, error["message"])
+    if task is None:
+        questions.escalate(tree, session)
+        return
+    _stop_below(tree, session)
+    # A model must not work around a question that nobody answered, so whoever waits fails too.
+    fatal = task.blocking and code == questions.UNANSWERED
+    dispatches.settle(tree, task, Dispatch.State.FAILED, error["message"], wake=not fatal)
+    if fatal:
+        fail(tree, task.call.turn, source, code, message)
 
 
 def interrupt(tree: Tree, session: Session, reason: str = "") -> None:
     """End the response in progress, without waiting for its runner.
 
     Children that it did not block on carry on, and wake it later. For a session that works for
-    its parent this is a cancellation, as `stop` is.
+    its parent this cancels that task.
     """
     requests.withdraw(tree, session)
-    if dispatches.task_of(session):
-        stop(tree, session, reason)
+    if task := dispatches.open_ones().filter(child=session).order_by("id").first():
+        cancel(tree, task, reason)
     elif session.active_turn_id:
         _cancel_response(tree, session)
+        dispatches.start_waiting(tree, session)
         if session.unseen.get("notice"):
             scheduling.start_turn(tree, session)
             return
         tree.change(session, unseen={})
         if dispatches.children_at_work(session):
-            scheduling.set_status(tree, session, Status.WAITING, Task.IN_PROGRESS)
+            _wait_for_children(tree, session)
         else:
             scheduling.set_status(tree, session, Status.IDLE, Task.CANCELLED)
 
@@ -86,17 +122,39 @@ def stop(tree: Tree, session: Session, reason: str = "") -> None:
     _halt(tree, session)
     _stop_below(tree, session)
     presence.end(tree, session, halt=True)
-    if task := dispatches.task_of(session):
-        dispatches.settle(tree, task, Dispatch.State.CANCELLED, reason)
+    # Newest first, so that ending one does not start the next.
+    for task in dispatches.open_ones().filter(child=session).order_by("-id"):
+        cancel(tree, task, reason)
 
 
-def cancel(tree: Tree, dispatch: Dispatch, reason: str = "") -> None:
+def cancel(tree: Tree, dispatch: Dispatch, reason: str = "", *, wake: bool = True) -> None:
     """End an open dispatch, with the work behind it."""
+    _stop_work(tree, dispatch)
+    dispatches.settle(tree, dispatch, Dispatch.State.CANCELLED, reason, wake=wake)
+
+
+def time_out() -> None:
+    """Fail the dispatches that have run past their `timeout`."""
+
+    def end(tree: Tree, late: Dispatch) -> None:
+        _stop_work(tree, late)
+        reason = f"It timed out after {late.timeout:g} seconds."
+        dispatches.settle(tree, late, Dispatch.State.FAILED, reason)
+
+    sweep(Dispatch.objects.filter(deadline__lte=timezone.now()), "parent__root_id", end)
+
+
+def _stop_work(tree: Tree, dispatch: Dispatch) -> None:
     if dispatch.turn:
-        _cancel_turn(tree, dispatch.turn)
-        dispatches.settle(tree, dispatch, Dispatch.State.CANCELLED, reason)
-    else:
-        stop(tree, tree.session(str(dispatch.child_id)), reason)
+        _abandon(tree, dispatch.turn)
+        _close(tree, dispatch.turn, Turn.State.CANCELLED)
+        return
+    child = tree.session(str(dispatch.child_id))
+    if dispatch.state == Dispatch.State.RUNNING:
+        _halt(tree, child)
+        _stop_below(tree, child)
+    elif not child.busy:
+        scheduling.set_status(tree, child, Status.IDLE, Task.CANCELLED)
 
 
 def _stop_below(tree: Tree, session: Session) -> None:
@@ -104,12 +162,11 @@ def _stop_below(tree: Tree, session: Session) -> None:
     tree.change(session, unseen={})
     members = tree.subtree(session)
     Timer.objects.filter(session__in=members).delete()
-    for member in members[1:]:
+    for member in reversed(members[1:]):
         _halt(tree, member)
-    for dispatch in Dispatch.objects.filter(parent__in=members, state__in=Dispatch.OPEN):
-        if dispatch.turn:
-            _cancel_turn(tree, dispatch.turn)
-        dispatches.settle(tree, dispatch, Dispatch.State.CANCELLED, "", wake=False)
+    left = dispatches.open_ones().filter(parent__in=members)
+    for dispatch in left.order_by("-parent__depth", "id"):
+        cancel(tree, dispatch, wake=False)
 
 
 def _halt(tree: Tree, session: Session) -> None:
@@ -131,11 +188,6 @@ def _cancel_response(tree: Tree, session: Session) -> None:
     _close(tree, turn, Turn.State.CANCELLED)
 
 
-def _cancel_turn(tree: Tree, turn: Turn) -> None:
-    _abandon(tree, turn)
-    _close(tree, turn, Turn.State.CANCELLED)
-
-
 def _mark_interrupted(tree: Tree, session: Session) -> None:
     transcript.add_input(tree, session, content.user_message(INTERRUPTED, interrupted=True))
     tree.emit(session, "session.interrupted", data={"requested_at": wire.seconds(tree.now)})
@@ -146,6 +198,9 @@ def _abandon(tree: Tree, turn: Turn) -> None:
     elicitations.withdraw(tree, turn)
     for call in calls.open_in(turn):
         calls.close(tree, turn, call, CANCELLED_CALL)
+    blocked_on = dispatches.open_ones().filter(call__turn=turn, form__in=Dispatch.BLOCKING)
+    for dispatch in list(blocked_on):
+        cancel(tree, dispatch, wake=False)
     tree.after_commit(lambda: bus().publish(ABORTS, [turn.id]))
 
 

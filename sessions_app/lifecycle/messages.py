@@ -49,6 +49,8 @@ def take(tree: Tree, session: Session, data: Json, **options: Any) -> Item:
         first = next(b["text"] for b in data["content"] if b.get("text", "").strip())
         tree.change(session, title=" ".join(first[:1000].split())[:TITLE_LENGTH])
         tree.emit(session, "session.title", title=session.title)
+    if session.paused:  # The sender would otherwise wait in silence.
+        tree.emit(session, "session.status", status=session.status, error=session.error)
     return deliver(tree, session, data, **options)
 
 

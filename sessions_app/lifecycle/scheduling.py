@@ -31,6 +31,10 @@ def set_status(
     tree: Tree, session: Session, status: str, task_status: str | None, error: Json | None = None
 ) -> None:
     """The one place that writes a status. The session's stream and its parent's hear of it."""
+    if session.paused and task_status in (Session.Task.LAUNCHING, Session.Task.IN_PROGRESS):
+        status, error = Session.Status.FAILED, error or session.error  # It keeps saying why.
+    elif session.paused:
+        tree.change(session, paused=False)
     before = (session.status, session.task_status)
     tree.change(session, status=status, task_status=task_status, error=error)
     if status != before[0]:

@@ -12,7 +12,7 @@ from omnigent.core.text import Json
 from sessions_app import content, workspaces
 from sessions_app.agents.spec import AgentSpec
 from sessions_app.coordination import presence
-from sessions_app.lifecycle import endings, scheduling, transcript
+from sessions_app.lifecycle import endings, limits, scheduling, transcript
 from sessions_app.lifecycle.tree import Tree, locked, planted, sweep
 from sessions_app.models import Agent, Event, Runner, Session
 
@@ -54,6 +54,7 @@ def create(
 
 def spawn(tree: Tree, parent: Session, agent: Agent, **fields: Any) -> Session:
     """A child with its parent's runner and variables, and none of its transcript."""
+    limits.require_room(tree, parent)
     child = _new(
         agent,
         owner_id=parent.owner_id,
@@ -66,15 +67,19 @@ def spawn(tree: Tree, parent: Session, agent: Agent, **fields: Any) -> Session:
         | {"variables": parent.variables | fields.get("variables", {})},
     )
     _require_free(parent.id, child.title)
-    if child.model_override is None and child.spec().executor.model is None:
-        child.model_override = parent.model_override or parent.spec().executor.model
+    if child.model_override is None and (own := child.spec().executor).model is None:
+        theirs = parent.spec().executor
+        if own.harness == theirs.harness:
+            child.model_override = parent.model_override or theirs.model
     child.save(force_insert=True)
+    tree.change(tree.root, tree_size=tree.root.tree_size + 1)
     tree.emit(
         parent,
         "session.created",
         child_session_id=child.id,
         agent_id=child.agent_id,
         parent_session_id=parent.id,
+        title=child.title,
     )
     return tree.adopt(child)
 
@@ -87,7 +92,8 @@ def _new(agent: Agent, **fields: Any) -> Session:
     if spec is None:
         raise NotFound(f"{agent.name} has no sub-agent named {session.sub_agent_name}.")
     session.labels = spec.labels | session.labels
-    session.variables = spec.variables | session.variables
+    if not session.is_subtask:
+        session.variables = spec.variables | session.variables
     return session
 
 
@@ -141,6 +147,7 @@ def delete(tree: Tree, session: Session) -> None:
     endings.stop(tree, session, "The session was deleted.")
     ids = [member.id for member in tree.subtree(session)]
     if session.parent_id:
+        tree.change(tree.root, tree_size=tree.root.tree_size - len(ids))
         tree.emit(tree.session(session.parent_id), "session.deleted", child_session_id=session.id)
     tree.flush()
     keys = list(File.objects.filter(session__in=ids).values_list("blob", flat=True))

@@ -7,7 +7,15 @@ from django.utils import timezone
 
 from omnigent.core.text import to_json
 from sessions_app.coordination import decisions
-from sessions_app.lifecycle import calls, elicitations, endings, requests, rulings, scheduling
+from sessions_app.lifecycle import (
+    calls,
+    elicitations,
+    endings,
+    questions,
+    requests,
+    rulings,
+    scheduling,
+)
 from sessions_app.lifecycle.tree import Tree, sweep
 from sessions_app.models import Elicitation, Session
 
@@ -39,11 +47,11 @@ def _after_question(tree: Tree, asked: Elicitation) -> None:
     assert asked.call
     if asked.state == State.ACCEPT:
         calls.run_again(tree, asked.call)
-    elif asked.state == State.EXPIRED:
-        message = f"Nobody answered in time: {asked.message}"
-        endings.fail(tree, asked.call.turn, "tool", "question_unanswered", message)
-    else:
+    elif asked.state == State.DECLINE:
         calls.settle(tree, asked.call, "Error: the user declined to answer.")
+    else:
+        message = f"Nobody answered the question: {asked.message}"
+        endings.fail(tree, asked.call.turn, "tool", questions.UNANSWERED, message)
 
 
 def _after_approval(tree: Tree, asked: Elicitation) -> None:

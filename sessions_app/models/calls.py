@@ -23,11 +23,17 @@ class Call(models.Model):
     guarded = models.BooleanField(default=False, help_text="Its output must pass the policies.")
     state = models.CharField(max_length=8, choices=State, default=State.READY)
     output = models.TextField(null=True, blank=True, help_text="Only where no item holds it.")
+    question = models.TextField(null=True, blank=True, help_text="What it asks the parent.")
     created_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:
-        indexes = [models.Index(fields=["turn", "state"])]
+        indexes = [
+            models.Index(fields=["turn", "state"]),
+            models.Index(
+                fields=["state"], condition=models.Q(question__isnull=False), name="call_asks"
+            ),
+        ]
 
     def __str__(self) -> str:
         return self.name

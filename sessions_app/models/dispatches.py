@@ -21,13 +21,14 @@ class Dispatch(models.Model):
         TOOL = "tool"  # A background turn does the work, and there is no child.
 
     class State(models.TextChoices):
-        WAITING = "waiting"  # For a place in its lane.
+        WAITING = "waiting"  # For a slot, or for the dispatch before it.
         RUNNING = "running"
         COMPLETED = "completed"
         FAILED = "failed"
         CANCELLED = "cancelled"
 
     OPEN = (State.WAITING, State.RUNNING)
+    BLOCKING = (Form.TASK, Form.SUBTASK, Form.SUBTASKS)
 
     id = models.CharField(primary_key=True, max_length=32, default=new_id, editable=False)
     parent = models.ForeignKey(Session, models.CASCADE, related_name="dispatches", db_index=False)
@@ -42,11 +43,28 @@ class Dispatch(models.Model):
     agent_name = models.TextField(help_text="Or the tool's.")
     title = models.TextField(blank=True)
     objective = models.TextField(blank=True)
+    message = models.JSONField(null=True, blank=True, help_text="For the child, until it starts.")
+
+    slots = models.PositiveIntegerField(
+        null=True, blank=True, help_text="How many may run at once."
+    )
+    in_order = models.BooleanField(default=False, help_text="Waits for its call's earlier ones.")
+    timeout = models.FloatField(null=True, blank=True)
+    inline = models.BooleanField(default=True, help_text="Its notice carries the result.")
+    has_events = models.BooleanField(default=True)
 
     state = models.CharField(max_length=10, choices=State, default=State.RUNNING)
     result = models.TextField(blank=True, help_text="The answer, or the error.")
     unread = models.BooleanField(default=False)
+    repairs = models.PositiveIntegerField(default=0)
+    usage = models.JSONField(
+        default=dict,
+        blank=True,
+        help_text="What it spent; until then, the child's totals at its start.",
+    )
     created_at = models.DateTimeField(default=timezone.now)
+    started_at = models.DateTimeField(null=True, blank=True)
+    deadline = models.DateTimeField(null=True, blank=True)
     settled_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:
@@ -60,7 +78,15 @@ class Dispatch(models.Model):
         indexes = [
             models.Index(fields=["parent", "state"]),
             models.Index(fields=["parent"], condition=models.Q(unread=True), name="inbox"),
+            models.Index(
+                fields=["deadline"], condition=models.Q(deadline__isnull=False), name="task_due"
+            ),
         ]
 
     def __str__(self) -> str:
         return f"{self.agent_name}:{self.title}"
+
+    @property
+    def blocking(self) -> bool:
+        """Its result is its call's output."""
+        return self.form in self.BLOCKING

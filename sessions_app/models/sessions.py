@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from omnigent.core.errors import Refusal
 from omnigent.core.ids import new_id
+from omnigent.core.text import Json
 from sessions_app.agents.spec import AgentSpec
 from sessions_app.models.agents import Agent
 
@@ -62,6 +63,7 @@ class Session(models.Model):
 
     status = models.CharField(max_length=8, choices=Status, default=Status.IDLE)
     task_status = models.CharField(max_length=12, choices=Task, null=True, blank=True)
+    paused = models.BooleanField(default=False, help_text="Has work, and waits for more budget.")
     error = models.JSONField(null=True, blank=True)
     preview = models.TextField(null=True, blank=True)
 
@@ -83,7 +85,8 @@ class Session(models.Model):
     context_tokens = models.PositiveBigIntegerField(null=True, blank=True)
     read_from = models.PositiveBigIntegerField(default=0, help_text="Earlier items are compacted.")
 
-    # On a root: the latest event of the tree, and the latest that can no longer be replayed.
+    # On a root: its tree's sessions, latest event, and latest that can no longer be replayed.
+    tree_size = models.PositiveIntegerField(default=1)
     last_event = models.PositiveBigIntegerField(default=0)
     pruned_event = models.PositiveBigIntegerField(default=0)
 
@@ -109,7 +112,7 @@ class Session(models.Model):
 
     @property
     def busy(self) -> bool:
-        return self.status in (self.Status.RUNNING, self.Status.WAITING)
+        return self.paused or self.status in (self.Status.RUNNING, self.Status.WAITING)
 
     @property
     def agent_name(self) -> str:
@@ -126,4 +129,16 @@ class Session(models.Model):
                 f"{spec.name} no longer has a sub-agent named {self.sub_agent_name}.",
                 code="session_agent_missing",
             )
+        return found.for_subtask() if self.is_subtask else found
+
+    def caps(self) -> Json:
+        """The limits on this session with its descendants. A root also has its agent's."""
+        inherited = () if self.parent_id else self.agent.definition().spec.limits
+        both = (*inherited, *self.limits.items())
+        return {name: value for name, value in both if value is not None}
+
+    def descendant_ids(self) -> list[str]:
+        found, level = [], [self.id]
+        while level := list(Session.objects.filter(parent__in=level).values_list("id", flat=True)):
+            found += level
         return found

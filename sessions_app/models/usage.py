@@ -3,10 +3,12 @@
 from django.db import models
 from django.utils import timezone
 
+from omnigent.core.ids import new_id
 from sessions_app.models.sessions import Session
 
 
 class Usage(models.Model):
+    id = models.CharField(primary_key=True, max_length=32, default=new_id, editable=False)
     # Deleting a child does not undo what its tree spent.
     root = models.ForeignKey(Session, models.CASCADE, related_name="tree_model_calls")
     session = models.ForeignKey(

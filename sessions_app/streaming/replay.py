@@ -20,14 +20,6 @@ def position(root_id: str) -> Position | None:
     return Position(*row) if row else None
 
 
-def descendants(session_id: str) -> set[str]:
-    found: set[str] = set()
-    level = [session_id]
-    while level := list(Session.objects.filter(parent__in=level).values_list("id", flat=True)):
-        found.update(level)
-    return found
-
-
 def frames(root_id: str, after: int, through: int, only: str | None) -> list[wire.Frame]:
     """The stored events in that range, of one session if `only` names it."""
     rows = Event.objects.filter(root_id=root_id, number__gt=after, number__lte=through)

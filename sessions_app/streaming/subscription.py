@@ -13,6 +13,7 @@ from django.db import close_old_connections
 from omnigent.core.bus import bus, tree_topic
 from omnigent.core.db import AWAY
 from omnigent.core.threads import ShrinkingPool
+from sessions_app.models import Session
 from sessions_app.streaming import replay
 from sessions_app.streaming.mailbox import Mailbox
 from sessions_app.wire import Frame
@@ -72,7 +73,7 @@ class Subscription:
         if now is None:
             return False
         if ticket.tree and not self._whole_tree:
-            self._members |= await _read(replay.descendants, ticket.session_id)
+            self._members.update(await _read(Session(id=ticket.session_id).descendant_ids))
         self._last = now.last if ticket.after is None else ticket.after
         await self._say("session.heartbeat", last_event_id=now.last)
         if self._last != now.last:

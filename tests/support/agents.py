@@ -64,3 +64,8 @@ def calls(*made):
 def function(name):
     """A tool whose code is in `tests.support.functions`."""
     return {"type": "function", "callable": f"tests.support.functions.{name}"}
+
+
+def task(agent, objective, **more):
+    """A call of a sub-agent's blocking tool."""
+    return call(f"task_{agent}", {"objective": objective, **more})

@@ -50,3 +50,7 @@ def count_to(last: int) -> str:
 
 def ask_about_calls(event):
     return {"result": "ASK" if event["type"] == "tool_call" else "ALLOW", "reason": "Sure?"}
+
+
+def depend(name: str, context: Context) -> str:
+    return context.dependencies[name]

@@ -1,0 +1,1 @@
+"""Running a team from the terminal, as a client of the API."""

@@ -1,0 +1,30 @@
+"""Holding a sub-agent's answer to its `output_schema`."""
+
+import json
+import re
+
+from omnigent.core.text import Json, cut, to_json
+
+_FENCED = re.compile(r"```(?:json)?\s*\n(.*)```", re.DOTALL | re.IGNORECASE)
+
+
+def instructions(schema: Json) -> str:
+    return f"Your final answer must be JSON alone, valid for this JSON Schema:\n{to_json(schema)}"
+
+
+def check(schema: Json | None, answer: str) -> tuple[str, str | None]:
+    """The answer without a code fence around it, and what is wrong with it, if anything."""
+    if schema is None:
+        return answer, None
+    from jsonschema import exceptions, validators
+    from referencing import Registry
+
+    fenced = _FENCED.fullmatch(answer.strip())
+    answer = (fenced[1] if fenced else answer).strip()
+    try:
+        value = json.loads(answer)
+    except (ValueError, RecursionError) as error:
+        return answer, f"it is not JSON: {error}"
+    validator = validators.validator_for(schema)(schema, registry=Registry())  # Fetches nothing.
+    flaw = exceptions.best_match(validator.iter_errors(value))
+    return answer, cut(f"at {flaw.json_path}: {flaw.message}", 1000) if flaw else None

@@ -1,0 +1,42 @@
+"""How deep and how large a tree may grow."""
+
+from django.conf import settings
+
+from omnigent.core.errors import Conflict
+from sessions_app.agents.spec import AgentSpec
+from sessions_app.lifecycle.tree import Tree
+from sessions_app.models import Dispatch, Session
+
+DEEPEST = 64  # Whatever an agent asks for.
+
+
+class LimitExceeded(Conflict):
+    code = "limit_exceeded"
+
+
+def require_room(tree: Tree, parent: Session, children: int = 1) -> None:
+    limits = tree.root.caps()
+    depth = min(limits.get("max_depth", settings.MAX_DEPTH), DEEPEST)
+    size = limits.get("max_sessions", settings.MAX_SESSIONS)
+    if parent.depth >= depth:
+        raise LimitExceeded(
+            f"The limit max_depth ({depth}) is reached: this session can have no children."
+        )
+    if tree.root.tree_size + children > size:
+        raise LimitExceeded(
+            f"The limit max_sessions ({size}) is reached: the tree has {tree.root.tree_size} "
+            f"sessions, and no room for {children} more."
+        )
+
+
+def require_place(parent: Session, agent: AgentSpec, child: Session | None = None) -> None:
+    """A sub-agent's `max_sessions` caps how many of it work for one parent at a time."""
+    if most := agent.delegation.max_sessions:
+        at_work = Dispatch.objects.filter(
+            parent=parent, state__in=Dispatch.OPEN, agent_name=agent.name, turn=None
+        )
+        if len(set(at_work.values_list("child", flat=True)) - {child and child.id}) >= most:
+            raise LimitExceeded(
+                f"The limit max_sessions ({most}) of {agent.name} is reached. "
+                "Wait for one of them to finish."
+            )

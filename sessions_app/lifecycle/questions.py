@@ -1,0 +1,70 @@
+"""A question from a tool or a child, on its way to the parent or to a person."""
+
+from django.db.models import QuerySet
+
+from sessions_app.lifecycle import calls, elicitations, reports, scheduling, transcript
+from sessions_app.lifecycle.tree import Tree, write
+from sessions_app.models import Call, Dispatch, Elicitation, Session
+
+ANSWER_SCHEMA = {
+    "type": "object",
+    "properties": {"answer": {"type": "string"}},
+    "required": ["answer"],
+}
+UNANSWERED = "question_unanswered"
+
+
+def ask_person(tree: Tree, call: Call, question: str, timeout: float | None = None) -> None:
+    """The call waits, and runs again once there is an answer."""
+    session = tree.session(call.turn.session_id)
+    elicitations.ask(
+        tree,
+        session,
+        Elicitation.Kind.QUESTION,
+        question,
+        timeout=timeout or session.spec(call.turn.agent_version).ask_timeout,
+        turn=call.turn,
+        call=call,
+        params={"requestedSchema": ANSWER_SCHEMA},
+    )
+
+
+def answers_to(call: Call) -> list[object]:
+    """What people have answered this call, in order. A form of one field gives that field."""
+    asked = call.elicitations.filter(kind=Elicitation.Kind.QUESTION).order_by("id")
+    return [
+        next(iter(content.values())) if isinstance(content, dict) and len(content) == 1 else content
+        for content in asked.values_list("content", flat=True)
+    ]
+
+
+def ask_parent(tree: Tree, call: Call, task: Dispatch | None, question: str) -> None:
+    """Wake the parent with a child's question. If the parent cannot answer, ask a person."""
+    if task is None or task.blocking:
+        ask_person(tree, call, question)
+        return
+    write(call, question=question)
+    parent = tree.session(task.parent_id)
+    transcript.add_input(tree, parent, reports.question(task, question))
+    scheduling.wake(tree, parent, notice=True)
+
+
+def answer(tree: Tree, child: Session, text: str) -> bool:
+    """Give a child's oldest open question its parent's answer. False if it has none."""
+    call = _open().filter(turn_id=child.active_turn_id).first()
+    if call is None:
+        return False
+    for asked in elicitations.pending().filter(call=call):
+        elicitations.close(tree, asked, Elicitation.State.CANCEL)
+    calls.settle(tree, call, text)
+    return True
+
+
+def escalate(tree: Tree, parent: Session) -> None:
+    """The parent has come to rest, so what it left unanswered goes to a person."""
+    for call in _open().filter(turn__session__parent=parent, elicitations=None):
+        ask_person(tree, call, str(call.question))
+
+
+def _open() -> QuerySet[Call]:
+    return Call.objects.filter(state=Call.State.WAITING, question__isnull=False).order_by("id")

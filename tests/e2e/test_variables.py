@@ -1,0 +1,50 @@
+"""Variables and dependencies reach Python tools through a context that the model does not see."""
+
+import json
+
+from tests.support.agents import calls, function, task
+from tests.support.model import call
+
+TOOLS = {"remember": function("remember"), "recall": function("recall")}
+
+
+def remember(key, value):
+    return call("remember", {"key": key, "value": value})
+
+
+def test_variables_come_from_the_agent_and_the_session_and_parallel_writes_all_last(api, actor):
+    agent = actor(tools=TOOLS, variables={"tone": "dry", "lang": "en"})
+    agent.says(calls(remember("a", "1"), remember("b", "2")), calls(call("recall")))
+    session = api.start(agent.file, variables={"lang": "fr"})
+    session.ask("Go.")
+
+    expected = {"tone": "dry", "lang": "fr", "a": "1", "b": "2"}
+    assert json.loads(session.outputs()[-1]) == session.get()["variables"] == expected
+    schemas = {tool["name"]: tool["parameters"] for tool in agent.requests[0].body["tools"]}
+    assert list(schemas["remember"]["properties"]) == ["key", "value"]
+
+
+def test_a_child_has_a_copy_that_reaches_neither_parent_nor_sibling(api, actor):
+    clerk = actor("clerk", call="task", tools=TOOLS)
+    clerk.says(calls(remember("tone", "loud")), "Done.", calls(call("recall")))
+    lead = actor("lead", tools={"clerk": clerk}, variables={"tone": "dry"})
+    session = api.start(
+        lead.says(calls(task("clerk", "Write.")), calls(task("clerk", "Read."))).file
+    )
+    session.ask("Go.")
+
+    assert [child.outputs() for child in session.children()] == [
+        ['{"tone": "loud"}'],
+        ['{"tone": "dry"}'],
+    ]
+    assert session.get()["variables"] == {"tone": "dry"}
+
+
+def test_a_childs_tool_uses_a_dependency_that_the_operator_names(api, actor):
+    clerk = actor("clerk", call="task", tools={"depend": function("depend")})
+    clerk.says(calls(call("depend", {"name": "digits"})))
+    api.start(actor("lead", tools={"clerk": clerk}).says(calls(task("clerk", "Go."))).file).ask(
+        "Go."
+    )
+
+    assert clerk.requests[1].outputs == ["0123456789"]
