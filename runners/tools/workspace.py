@@ -1,6 +1,8 @@
 """The file and shell tools of an agent with `os_env`."""
 
+import io
 from collections.abc import Iterator
+from itertools import islice
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
@@ -40,23 +42,25 @@ def sys_os_read(
     use: Use,
     path: str,
     offset: Annotated[int, Field(ge=0, description="The first line, counted from 1.")] = 1,
-    limit: Annotated[int, Field(ge=1, description="How many lines.")] = 2000,
+    limit: Annotated[int, Field(ge=1, le=1_000_000, description="How many lines.")] = 2000,
 ) -> Json:
     """Read a text file of the workspace."""
     workspace, offset = workspace_for(use.work), max(offset, 1)
     content = disk.read(workspace, path)
     if b"\0" in content:
         raise Invalid(f"{path} is not UTF-8 text; examine it with sys_os_shell")
-    lines = content.splitlines(keepends=True)
-    shown = lines[offset - 1 : offset - 1 + limit]
+    total = content.count(b"\n") + (content[-1:] not in b"\n")
+    shown = list(
+        islice(io.BytesIO(content), min(offset - 1, total), min(offset - 1 + limit, total))
+    )
     return {
         "path": str(workspace.resolve(path)),
         "encoding": "utf-8",
         "offset": offset,
         "limit": limit,
         "returned_lines": len(shown),
-        "total_lines": len(lines),
-        "truncated": offset - 1 + limit < len(lines),
+        "total_lines": total,
+        "truncated": offset - 1 + limit < total,
         "content": b"".join(shown).decode("utf-8-sig", "replace"),
     }
 

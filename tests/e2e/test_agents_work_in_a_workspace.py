@@ -45,6 +45,17 @@ def test_the_file_and_shell_tools(api, actor, server):
     assert not Path(ran["cwd"]).parent.exists()
 
 
+def test_a_file_reads_the_same_however_it_was_saved(api, actor, tmp_path):
+    saved = {"clean": "a\nb\n", "windows": "\ufeffa\r\nb\r\n", "unended": "a\nb", "empty": ""}
+    for name, text in saved.items():
+        (tmp_path / name).write_bytes(text.encode())
+    reader = actor(os_env={})
+    session = api.start(reader.file, workspace=str(tmp_path))
+    outputs = use(session, reader, *(call("sys_os_read", {"path": name}) for name in saved))
+    read = [(each["content"].splitlines(), each["total_lines"]) for each in outputs]
+    assert read == [(["a", "b"], 2)] * 3 + [([], 0)]
+
+
 def test_children_share_the_workspace_unless_they_fork(api, actor):
     private = actor("private", os_env={"fork": True}).says(calls(shell("echo p >> f; cat f")))
     sharer = actor("sharer", os_env="inherit").says(calls(shell("echo s >> f")))
@@ -81,6 +92,14 @@ def test_an_admins_folder_is_worked_in_and_left_alone(api, actor, server, tmp_pa
     harmless = {"name": "a", "prompt": "p", "executor": {"harness": "scripted"}, "os_env": {}}
     with server.api("guest@example.com") as guest:
         assert guest.upload(harmless, workspace=str(tmp_path)).status_code == 403
+
+
+def test_run_works_in_the_folder_that_it_is_given(actor, server, tmp_path):
+    coder = actor(os_env=WRITABLE).says(calls(shell("echo made > f")))
+    (tmp_path / "a.yaml").write_text(json.dumps(coder.file))
+    ran = server.manage("run", tmp_path / "a.yaml", "go", "--workspace", tmp_path)
+    assert ran.returncode == 0, ran.stderr
+    assert (tmp_path / "f").read_text() == "made\n"
 
 
 def test_a_policy_forces_a_sandbox_from_the_next_call_on(api, actor):

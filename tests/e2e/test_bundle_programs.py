@@ -34,7 +34,7 @@ def add(a: int, b: Annotated[int, Field(description="The other.")] = 2) -> dict:
     """Add two numbers.
 
     Args:
-        a: The first number.
+        a: The first number.\x20
     """
     print("not the answer")
     seen.append(a)

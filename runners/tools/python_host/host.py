@@ -9,6 +9,7 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -27,11 +28,11 @@ class Untitled(GenerateJsonSchema):
 
 def tools_in(file: Path) -> dict[str, Function]:
     sys.path.append(str(file.parent))  # Last, so that a tool named json.py shadows nothing.
-    spec = importlib.util.spec_from_file_location(f"bundle_{file.stem}", file)
+    loader = SourceFileLoader(f"bundle_{file.stem}", str(file))
+    spec = importlib.util.spec_from_loader(loader.name, loader)
     assert spec
-    assert spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    loader.exec_module(module)
     marked = (each for each in vars(module).values() if hasattr(each, "strict_tool"))
     return {each.__name__: each for each in marked if each.__module__ == spec.name}
 
@@ -60,7 +61,7 @@ def describe(function: Any) -> dict[str, Any]:
     for parameter in docstring.params:
         if parameter.description and parameter.arg_name in schema["properties"]:
             described = schema["properties"][parameter.arg_name]
-            described.setdefault("description", parameter.description)
+            described.setdefault("description", parameter.description.strip())
     if function.strict_tool:
         for each in (schema, *schema.get("$defs", {}).values()):
             if "properties" in each:
