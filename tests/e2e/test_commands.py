@@ -1,0 +1,136 @@
+"""The command line, as a new user meets it."""
+
+import json
+import re
+import signal
+
+import httpx2
+import pytest
+
+from tests.support.agents import calls, function
+from tests.support.api import message, ok
+from tests.support.model import Reply, call
+
+
+def saved(folder, agent):
+    path = folder / "agent.yaml"
+    path.write_text(json.dumps(agent.file))
+    return path
+
+
+def test_the_first_start_and_the_accounts_that_follow(own_server):
+    server = own_server(flags=()).start()
+    link = server.web.wait_for(r"http://\S+/login/\S+")[0]
+    admin = server.api()
+    guest = server.api(token=server.manage("token", "ada").stdout.strip())
+
+    assert (server.data / "token").stat().st_mode & 0o777 == 0o600
+    assert server.token not in server.output
+    assert ok(admin.get("/v1/me"))["is_admin"] is True
+    assert ok(guest.get("/v1/me")) == {"user_id": "ada", "is_admin": False}
+    assert server.api(token="wrong").get("/v1/me").status_code == 401
+    session = guest.create(agent_id=ok(guest.get("/v1/agents"))["first_id"])
+    assert (admin.get(session.path).status_code, ok(admin.get("/v1/sessions"))["data"]) == (404, [])
+
+    for each in (link, server.manage("login").stdout.strip()):
+        with httpx2.Client(base_url=server.url, trust_env=False, follow_redirects=True) as browser:
+            assert browser.get("/v1/me", headers={"X-Forwarded-Email": "ada"}).status_code == 401
+            browser.get(each)
+            assert ok(browser.get("/v1/me"))["user_id"] == "local"
+            browser.cookies.clear()
+            browser.get(each)
+            assert browser.get("/v1/me").status_code == 401
+
+    second = server.manage("serve", "--port", 0)
+    assert (second.returncode, "already using" in second.stderr) == (1, True)
+    assert server.stop(signal.SIGINT) == [0]
+
+
+def test_no_auth_is_for_loopback_alone(server):
+    result = server.manage("serve", "--no-auth", "--host", "0.0.0.0")
+
+    assert (result.returncode, "loopback only" in result.stderr) == (1, True)
+
+
+def test_with_no_runner_a_message_is_refused_and_not_stored(own_server, actor):
+    session = own_server(flags=["--no-auth", "--no-runner"]).start().api().start(actor().file)
+    answer = session.post("/events", message("Anyone?"))
+
+    assert (answer.status_code, answer.json()["error"]["code"]) == (503, "runner_unavailable")
+    assert session.items() == []
+
+
+def test_run_hosts_the_engine_and_shows_the_demos_children(own_server):
+    result = own_server().manage("run", "demo", "hello")
+
+    assert result.returncode == 0, result.stderr
+    assert "scripted" in result.stdout
+    assert result.stdout.count('"hello"') == 3
+    states = re.findall(r"^\w+:\S+: (\w+), [\d.]+ s, \d+ tokens$", result.stderr, re.MULTILINE)
+    assert states == ["running"] * 3 + ["completed"] * 3
+
+
+@pytest.mark.both_modes
+def test_run_expands_variables_attaches_files_and_uses_the_running_server(
+    server, api, actor, tmp_path
+):
+    agent = actor().says("Read.")
+    agent.executor["auth"]["api_key"] = "${THE_KEY}"
+    (tmp_path / "notes.md").write_text("heron")
+
+    result = server.manage(
+        "run",
+        saved(tmp_path, agent),
+        "Read it.",
+        "--file",
+        tmp_path / "notes.md",
+        "--json",
+        env={"THE_KEY": "sesame"},
+    )
+
+    outcome = json.loads(result.stdout)
+    assert (outcome["status"], outcome["answer"], outcome["total_tokens"]) == (
+        "completed",
+        "Read.",
+        15,
+    )
+    assert agent.requests[0].headers["Authorization"] == "Bearer sesame"
+    assert "heron" in agent.requests[0].user_texts[0]
+    assert ok(api.get(f"/v1/sessions/{outcome['session_id']}"))["runner_online"] is True
+
+
+def test_run_exits_non_zero_with_the_cause(server, actor, tmp_path):
+    failing = saved(tmp_path, actor().says(Reply("Out of ink.", status=400)))
+
+    for agent, cause in ((failing, "Out of ink."), ("nobody", "Installed: ")):
+        result = server.manage("run", agent, "Go.")
+        assert (result.returncode, result.stdout) == (1, "")
+        assert cause in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("typed", "status", "printed"), [("y\nAda\n", 0, '["Ada"]\n'), ("n\n", 1, ""), ("y\n", 1, "")]
+)
+def test_run_asks_at_the_terminal(server, actor, tmp_path, typed, status, printed):
+    gate = {
+        "handler": "omnigent.policies.function.make_fixed_action_callable",
+        "factory_params": {"action": "ask", "reason": "Sure?", "on_phases": ["tool_call"]},
+    }
+    agent = actor(tools={"interview": function("interview")}, policies={"gate": gate})
+    agent.says(calls(call("interview", {"questions": ["Name?"]})), lambda asked: asked.outputs[0])
+
+    result = server.manage("run", saved(tmp_path, agent), "Go.", stdin=typed)
+
+    assert (result.returncode, result.stdout) == (status, printed)
+    assert "gate: Sure?" in result.stderr
+
+
+def test_install_gives_everyone_an_agent_and_a_change_makes_a_version(server, actor, tmp_path):
+    agent = actor("installed").says("For all.")
+    for prompt, version in (("One.", 1), ("Two.", 2)):
+        agent.keys["prompt"] = prompt
+        assert f"version {version}" in server.manage("install", saved(tmp_path, agent)).stdout
+
+    guest = server.api(user="guest@example.com")
+    (found,) = [each for each in ok(guest.get("/v1/agents"))["data"] if each["name"] == "installed"]
+    assert guest.create(agent_id=found["id"]).ask("Hello.") == "For all."
