@@ -7,6 +7,7 @@ from datetime import timedelta
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from omnigent.core.db import write_tx
@@ -55,6 +56,11 @@ def issue_token(user: User, name: str = "", kind: str = Token.Kind.API) -> str:
     with write_tx():
         Token.objects.create(user=user, name=name, kind=kind, digest=_digest(secret))
     return secret
+
+
+def revoke(tokens: QuerySet[Token]) -> None:
+    with write_tx():
+        tokens.delete()
 
 
 def user_with_token(secret: str) -> User | None:

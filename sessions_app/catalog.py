@@ -126,8 +126,12 @@ def remove(agent: Agent, user: User) -> None:
     blobs.remove(keys)
 
 
+def controls(agent: Agent, user: User) -> bool:
+    return user.is_superuser if agent.owner_id is None else agent.owner_id == user.pk
+
+
 def require_control(agent: Agent, user: User) -> None:
-    if not (user.is_superuser if agent.owner_id is None else agent.owner_id == user.pk):
+    if not controls(agent, user):
         whose = "an admin" if agent.owner_id is None else "its owner"
         raise Forbidden(f"Only {whose} may change the agent {agent.name}.")
 

@@ -17,6 +17,7 @@ from files.workspace import disk
 from files.workspace.access import Access, Workspace
 from files.workspace.tree import TreeFolder, remove
 from omnigent.core.errors import Forbidden, Invalid, NotFound, Refusal
+from sessions_app import access
 from sessions_app.agents.spec import OsEnv
 from sessions_app.models import Session
 from sessions_app.policies.rules import sandbox_of
@@ -62,6 +63,7 @@ def workspace_of(session: Session, os_env: OsEnv) -> Workspace:
 
 def agents_view(session: Session) -> Workspace:
     """Raises `NotFound` if the session's agent has no workspace."""
+    access.require_use(session)
     if (os_env := session.spec().os_env) is None:
         raise NotFound(f"Session {session.id} has no workspace: its agent has no os_env.")
     return workspace_of(session, os_env)

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.agents import Actor
 from tests.support.model import ScriptedModel
+from tests.support.people import PROXY
 from tests.support.processes import need
 from tests.support.servers import Server
 
@@ -26,6 +27,16 @@ def shared_servers(tmp_path_factory):
     yield get
     for server in servers.values():
         server.close()
+
+
+@pytest.fixture(scope="session")
+def locked_server(tmp_path_factory):
+    """A shared server that needs a token or a login, or the word of its proxy."""
+    env = {"OMNIGENT_PROXIES": PROXY, "OMNIGENT_PROXY_AUTH": "true"}
+    server = Server(tmp_path_factory.mktemp("locked"), flags=(), env=env)
+    yield server.start()
+    server.close()
+    assert "Traceback" not in server.output, server.output
 
 
 @pytest.fixture

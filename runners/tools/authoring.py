@@ -41,6 +41,7 @@ def sys_agent_download(use: Use, session_id: str, dest_filename: str | None = No
     session = access.reachable_from(use.session).filter(id=session_id).first()
     if session is None:
         return {"error": "session_not_found", "session_id": session_id}
+    access.require_use(session)
     agent, workspace = session.agent, workspace_for(use.work)
     path = dest_filename or f"{agent.name}.tar.gz"
     bundle = archive.pack(masking.mask(catalog.files_of(agent)))

@@ -1,13 +1,19 @@
 """What the console's lists share."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from django.contrib import admin
-from django.db.models import Model
+from django.contrib import admin, messages
+from django.db.models import Model, QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.html import format_html_join
 from django.utils.http import urlencode
+
+from omnigent.core.errors import Refusal
+from sessions_app.lifecycle.tree import Tree, locked
+
+Row = TypeVar("Row", bound=Model)
 
 
 class ReadOnly(admin.ModelAdmin):
@@ -15,6 +21,7 @@ class ReadOnly(admin.ModelAdmin):
     relation that a row shows."""
 
     show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
@@ -24,6 +31,29 @@ class ReadOnly(admin.ModelAdmin):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+
+def act(
+    console: admin.ModelAdmin,
+    request: HttpRequest,
+    rows: QuerySet[Row],
+    root_field: str,
+    action: Callable[[Tree, Row], object],
+    done: str,
+) -> None:
+    """Run a `lifecycle` action on each row under its tree's lock, and say how it went."""
+    count = 0
+    for key, root_id in list(rows.values_list("pk", root_field)):
+        try:
+            with locked(root_id) as tree:
+                if row := rows.model._default_manager.filter(pk=key).first():
+                    console.log_change(request, row, done)
+                    action(tree, row)
+            count += 1
+        except Refusal as refusal:
+            console.message_user(request, f"{key}: {refusal.message}", messages.WARNING)
+    if count:
+        console.message_user(request, f"{done}: {count}.", messages.SUCCESS)
 
 
 def links(key: object, *lists: tuple[str, type[Model], str]) -> str:

@@ -1,18 +1,26 @@
 """Sessions, and what they hold."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+
 from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.template.loader import render_to_string
 
 from files.models import File
-from sessions_app.admin.base import ReadOnly, links
-from sessions_app.models import Agent, Item, Runner, Session, Turn
-
-admin.site.site_header = admin.site.site_title = "Omnigent"
+from sessions_app import wire
+from sessions_app.admin.base import ReadOnly, act, links
+from sessions_app.lifecycle import endings
+from sessions_app.lifecycle.tree import Tree
+from sessions_app.models import Agent, Dispatch, Item, Session, Share, Turn, Usage
 
 
 @admin.register(Agent)
 class AgentAdmin(ReadOnly):
     list_display = ("name", "owner", "version", "created_at", "related")
     list_select_related = ("owner",)
+    list_filter = (("owner", admin.EmptyFieldListFilter),)
     search_fields = ("=id", "name", "owner__username")
 
     def related(self, agent: Agent) -> str:
@@ -21,19 +29,49 @@ class AgentAdmin(ReadOnly):
 
 @admin.register(Session)
 class SessionAdmin(ReadOnly):
-    list_display = ("__str__", "agent", "owner", "status", "parent", "updated_at", "related")
+    list_display = ("__str__", "agent_name", "owner", "status", "parent", "updated_at", "related")
     list_select_related = ("agent", "owner", "parent")
-    list_filter = ("status", "archived")
+    list_filter = ("status", "archived", ("parent", admin.EmptyFieldListFilter))
     search_fields = ("=id", "title", "agent__name", "owner__username")
+    readonly_fields = ("whole_tree", "related")
+    actions = ("stop",)
+
+    def get_fields(self, request: HttpRequest, obj: Session | None = None) -> list[str]:
+        fields = (field.name for field in Session._meta.concrete_fields)
+        return [*self.readonly_fields, *fields]
 
     def related(self, session: Session) -> str:
         lists = (
             ("children", Session, "parent"),
             ("items", Item, "session"),
             ("turns", Turn, "session"),
+            ("dispatches", Dispatch, "parent"),
             ("files", File, "session"),
+            ("usage", Usage, "session"),
+            ("shares", Share, "root"),
         )
         return links(session.id, *lists)
+
+    @admin.display(description="Tree")
+    def whole_tree(self, session: Session) -> str:
+        children = defaultdict(list)
+        members = Session.objects.filter(root_id=session.root_id).select_related("agent")
+        for member in members.order_by("created_at", "id"):
+            children[member.parent_id].append(member)
+
+        def below(parent_id: str | None) -> Iterator[tuple[str, Session, float | None]]:
+            for member in children[parent_id]:
+                yield "    " * member.depth, member, wire.usage_fields(member)["total_cost_usd"]
+                yield from below(member.id)
+
+        return render_to_string("admin/tree.html", {"rows": below(None), "session": session})
+
+    @admin.action(description="Stop, with all descendants")
+    def stop(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
+        def stop_one(tree: Tree, session: Session) -> None:
+            endings.stop(tree, tree.adopt(session), "An operator stopped it.")
+
+        act(self, request, sessions, "root_id", stop_one, "Stopped")
 
 
 @admin.register(Item)
@@ -51,18 +89,17 @@ class FileAdmin(ReadOnly):
     search_fields = ("=id", "=session__id", "name")
 
 
-@admin.register(Turn)
-class TurnAdmin(ReadOnly):
-    list_display = ("id", "session", "state", "runner_id", "lapses", "created_at", "finished_at")
-    list_select_related = ("session",)
-    list_filter = ("state",)
-    search_fields = ("=id", "=session__id", "=runner_id")
+@admin.register(Dispatch)
+class DispatchAdmin(ReadOnly):
+    list_display = ("__str__", "form", "state", "parent", "created_at", "settled_at")
+    list_select_related = ("parent",)
+    list_filter = ("state", "form")
+    search_fields = ("=id", "=parent__id", "agent_name", "title")
 
 
-@admin.register(Runner)
-class RunnerAdmin(ReadOnly):
-    list_display = ("id", "hostname", "load", "online_until", "related")
-    search_fields = ("id", "hostname")
-
-    def related(self, runner: Runner) -> str:
-        return links(runner.id, ("sessions", Session, "runner_id"), ("turns", Turn, "runner_id"))
+@admin.register(Share)
+class ShareAdmin(ReadOnly):
+    list_display = ("root", "user", "level")
+    list_select_related = ("root", "user")
+    search_fields = ("=root__id", "user__username")
+    empty_value_display = "everyone"

@@ -103,11 +103,12 @@ class SessionAgentContents(View):
     def get(self, request: Request, session_id: str) -> HttpResponse:
         session = self.session()
         access.require_use(session)  # A fork is no window on the agent's later versions.
-        agent = session.agent
-        return HttpResponse(
-            archive.pack(masking.mask(catalog.files_of(agent))),
-            content_type="application/gzip",
-            headers={
-                "Content-Disposition": content_disposition_header(True, f"{agent.name}.tar.gz")
-            },
-        )
+        return download_of(session.agent)
+
+
+def download_of(agent: Agent, version: int | None = None) -> HttpResponse:
+    return HttpResponse(
+        archive.pack(masking.mask(catalog.files_of(agent, version))),
+        content_type="application/gzip",
+        headers={"Content-Disposition": content_disposition_header(True, f"{agent.name}.tar.gz")},
+    )

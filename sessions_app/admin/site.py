@@ -1,0 +1,37 @@
+"""The console's way in, and its first page: what needs an operator."""
+
+from datetime import timedelta
+
+from django.contrib import admin
+from django.contrib.auth.views import redirect_to_login
+from django.db.models import Sum
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+
+from omnigent.core.errors import Forbidden
+from sessions_app.lifecycle import rescues
+from sessions_app.models import Runner, Session, Turn, Usage
+from sessions_app.web.errors import error_page
+
+admin.site.site_header = admin.site.site_title = "Omnigent"
+admin.site.index_title = "Console"
+admin.site.index_template = "admin/console.html"
+
+
+def overview(request: HttpRequest) -> HttpResponse:
+    today = Usage.objects.filter(finished_at__gte=timezone.now() - timedelta(days=1))
+    figures = {
+        "runners": Runner.live().count(),
+        "at_work": Turn.objects.filter(due_at__isnull=False).count(),
+        "stuck": Turn.objects.filter(rescues.stuck()).count(),
+        "failed": Session.objects.filter(status=Session.Status.FAILED).count(),
+        "cost": today.aggregate(cost=Sum("cost_usd", default=0.0))["cost"],
+    }
+    return admin.site.index(request, figures)
+
+
+def login(request: HttpRequest) -> HttpResponse:
+    """There is one way in, and it is throttled."""
+    if request.user.is_authenticated and not admin.site.has_permission(request):
+        return error_page(request, Forbidden("The console is for admins."))
+    return redirect_to_login(request.GET.get("next", "/admin/"))

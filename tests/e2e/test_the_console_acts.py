@@ -1,0 +1,116 @@
+import re
+import threading
+
+import pytest
+
+from tests.support.agents import calls, send
+from tests.support.api import Session, ok
+from tests.support.coordination import Place
+from tests.support.model import Reply
+from tests.support.people import PLAIN, READ, Visitor, share
+from tests.support.waiting import until
+
+TURNS = "/admin/sessions_app/turn/"
+
+
+@pytest.fixture
+def console(server):
+    return Visitor(server)
+
+
+def listed(console, path, **query):
+    return re.findall(
+        r'name="_selected_action" value="(\w+)"', console.get(path, params=query).text
+    )
+
+
+def act(console, path, action, *keys):
+    """What the console then says."""
+    console.submit(path, action=action, _selected_action=keys)
+    return " ".join(re.findall(r'<li class="(?:success|warning)">(.*?)<', console.get(path).text))
+
+
+@pytest.mark.both_modes
+def test_a_failed_turn_is_listed_and_retried_once(api, actor, console):
+    agent = actor().says(Reply("No credit.", status=402), "Now it works.")
+    session = api.start(agent.file)
+    session.send("Hello.")
+    session.settled("failed")
+    (turn,) = listed(console, TURNS, need="failed", session=session.id)
+    assert "No credit." in console.get(TURNS, params={"session": session.id}).text
+
+    assert act(console, TURNS, "retry", turn) == "Retried: 1."
+    session.settled()
+    assert (session.texts("user"), session.texts("assistant")) == (["Hello."], ["Now it works."])
+    assert listed(console, TURNS, need="failed", session=session.id) == []
+    assert "gone on since" in act(console, TURNS, "retry", turn)
+
+
+def test_a_hung_turn_is_retried_and_cancelled(api, actor, console):
+    never = threading.Event()
+    agent = actor().always(Reply("Late.", hold=never))
+    session = api.start(agent.file)
+    session.send("Hello.")
+    agent.wait(1)
+    (turn,) = listed(console, TURNS, need="working", session=session.id)
+
+    assert act(console, TURNS, "retry", turn) == "Retried: 1."
+    agent.wait(2)
+    assert act(console, TURNS, "cancel", turn) == "Cancelled: 1."
+    assert session.get()["status"] == "idle"
+    until(lambda: all(request.dropped for request in agent.requests))
+    assert "already cancelled" in act(console, TURNS, "cancel", turn)
+    assert session.texts("assistant") == []
+
+
+def test_the_tree_is_seen_from_a_child_and_stopped_and_no_key_is_shown(api, actor, console):
+    worker = actor(name="worker").always(Reply("Late.", hold=threading.Event()))
+    lead = actor(tools={"worker": worker})
+    lead.says(calls(send("worker", "Dig.", "a"), send("worker", "Dig.", "b")), "Sent.")
+    session = api.start(lead.file, title="<i>Root</i>")
+    session.send("Go.")
+    child, _ = session.children(2)
+    worker.wait(2)
+
+    tree = console.get(f"/admin/sessions_app/session/{child.id}/change/").text
+    assert re.search(r'class="tree".*&lt;i&gt;Root.*worker:a.*worker:b', tree, re.DOTALL)
+    agent = console.get(f"/admin/sessions_app/agent/{session.get()['agent_id']}/change/")
+    assert agent.status_code == 200
+    assert "key-of" not in tree + agent.text
+    assert act(console, "/admin/sessions_app/session/", "stop", session.id) == "Stopped: 1."
+    assert [each.get()["status"] for each in (session, child)] == ["idle", "idle"]
+
+
+@pytest.mark.both_modes
+def test_deleting_a_user_takes_what_is_theirs_once_no_fork_needs_it(api, person, console):
+    bob, carol = person(), person()
+    session, place = bob.start(PLAIN), Place(bob)
+    ok(session.attach("notes.txt", b"Mine."))
+    place.do("switch", session)
+    fork = Session(carol, ok(share(session, carol, READ).post("/fork", {}))["id"])
+    (key,) = listed(console, "/admin/auth/user/", q=bob.name)
+    path = f"/admin/auth/user/{key}/delete/"
+
+    assert fork.id in console.submit(path, post="yes").text
+    ok(carol.delete(fork.path))
+    assert "Sessions: 1" in console.get(path).text
+    assert console.submit(path, post="yes").status_code == 302
+    assert listed(console, "/admin/auth/user/", q=bob.name) == []
+    assert carol.get(session.path).status_code == 404
+    Place(carol, place.name)  # Its name is free again.
+    (admin,) = listed(console, "/admin/auth/user/", username="local")
+    assert console.submit(f"/admin/auth/user/{admin}/delete/", post="yes").status_code == 403
+
+
+def test_a_user_is_made_an_admin_and_switched_off(person, console):
+    bob = person()
+    ok(bob.get("/v1/me"))
+    (key,) = listed(console, "/admin/auth/user/", q=bob.name)
+    path = f"/admin/auth/user/{key}/change/"
+
+    console.submit(path, is_active="on", is_superuser="on")
+    assert (bob.get("/v1/me").json()["is_admin"], bob.get("/admin/").status_code) == (True, 200)
+    link = console.submit("/admin/auth/user/", action="login_links", _selected_action=key).text
+    assert re.fullmatch(rf"{bob.name} http://\S+/login/omni_\S+\n", link)
+    console.submit(path)
+    assert bob.get("/v1/me").status_code == 401
