@@ -1,40 +1,50 @@
-"""Our three wire formats against a server that we did not write."""
+"""Our three wire formats against a model server that we did not write."""
 
 import json
 
 import pytest
 
-from runners.harnesses.base import Message, ModelError, ToolCall, ToolOutput, ToolSchema
-from tests.support.asking import WIRES, Heard, ask, executor, user
+from runners.harnesses.base import ModelError
+from tests.support.agents import function
+from tests.support.api import message
+from tests.support.asking import WIRES, ask, executor, user
 
 pytestmark = [pytest.mark.timeout(1800), pytest.mark.parametrize("wire", WIRES)]
-
-CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
-WEATHER = ToolSchema("get_weather", "The weather in a city.", CITY)
 
 
 def worked_example(city, weather):
     """A model this small calls a tool only by imitation."""
+    call = {"call_id": city, "name": "get_weather", "arguments": json.dumps({"city": city})}
+    answer = [{"type": "output_text", "text": f"It is {weather} in {city}."}]
     return [
-        user(f"What is the weather in {city}?"),
-        ToolCall(f"call_{city}", "get_weather", json.dumps({"city": city})),
-        ToolOutput(f"call_{city}", weather),
-        Message("assistant", [f"It is {weather} in {city}."]),
+        message(f"What is the weather in {city}?"),
+        {"type": "function_call", "data": call},
+        {"type": "function_call_output", "data": {"call_id": city, "output": weather}},
+        {"type": "message", "data": {"role": "assistant", "content": answer}},
     ]
 
 
-def test_a_tool_call_and_its_answer(llama_url, wire):
-    model = executor(wire, llama_url, options={"max_tokens": 60})
-    history = [*worked_example("Rome", "sunny"), *worked_example("Oslo", "snowing")]
-    history.append(user("What is the weather in Paris?"))
-    [call] = ask(model, *history, tools=[WEATHER]).output
-    assert (call.name, json.loads(call.arguments)) == ("get_weather", {"city": "Paris"})
+def test_a_turn_with_a_tool_call(api, llama_url, wire):
+    auth = {"type": "api_key", "api_key": "unused", "base_url": llama_url}
+    agent = {
+        "name": "forecaster",
+        "prompt": "Be brief.",
+        "async": False,
+        "executor": {**WIRES[wire], "model": "smol", "auth": auth, "extra": {"max_tokens": 60}},
+        "tools": {"get_weather": function("get_weather")},
+    }
+    examples = [*worked_example("Rome", "sunny"), *worked_example("Oslo", "snowing")]
+    session = api.create(agent_id=api.start(agent).get()["agent_id"], initial_items=examples)
 
-    history += [call, ToolOutput(call.call_id, "raining")]
-    answer = ask(model, *history, tools=[WEATHER], heard=(heard := Heard()))
-    assert "raining" in answer.output[0].text
-    assert "".join(heard.texts) == answer.output[0].text
-    assert answer.spend.input_tokens > answer.spend.cache_read_tokens > 0
+    with session.stream() as stream:
+        answer = session.ask("What is the weather in Paris?")
+        stream.wait("response.completed")
+
+    assert json.loads(session.items("function_call")[2]["arguments"]) == {"city": "Paris"}
+    assert "raining" in answer
+    assert stream.text == answer
+    used = session.get()["usage_by_model"]["smol"]
+    assert used["input_tokens"] > used["cache_read_input_tokens"] > 0
 
 
 def test_a_history_beyond_the_window_is_recognised(llama_url, wire):

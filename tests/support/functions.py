@@ -54,3 +54,8 @@ def ask_about_calls(event):
 
 def depend(name: str, context: Context) -> str:
     return context.dependencies[name]
+
+
+def get_weather(city: str) -> str:
+    """The weather in a city."""
+    return "raining"
