@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from omnigent.core.abort import Abort
 from omnigent.core.text import Json
@@ -22,6 +23,7 @@ from runners.harnesses.endpoint import endpoint_for
 
 PATH = "/responses"
 REASONS = re.compile(r"\b(o\d|gpt-[5-9])")  # Models that reason without being asked to.
+PHASED = re.compile(r"gpt-(5\.[3-9]|[6-9])")  # Models that must know a remark from an answer.
 CALL_FIELDS = {"type", "id", "status", "call_id", "name", "arguments"}
 
 
@@ -64,14 +66,19 @@ def _body(request: Request, origin: str) -> Json:
 
 
 def _input(request: Request, origin: str) -> Iterator[Json]:
-    for entry in request.history:
+    phased = PHASED.match(request.executor.model or "")
+    for entry, following in pairwise([*request.history, None]):
         match entry:
             case Message(role="user"):
                 if content := [_part(part) for part in entry.parts if part]:
                     yield {"type": "message", "role": "user", "content": content}
             case Message() if text := entry.text:
                 content = [{"type": "output_text", "text": text}]
-                yield {"type": "message", "role": "assistant", "content": content}
+                item = {"type": "message", "role": "assistant", "content": content}
+                if phased:
+                    last = isinstance(following, Message) and following.role == "user"
+                    item["phase"] = "final_answer" if last else "commentary"
+                yield item
             case ToolCall():
                 yield {
                     **entry.extra.get(origin, {}),

@@ -211,3 +211,13 @@ def test_connections_are_reused(model, wire):
     for _ in range(3):
         ask(executor(wire, model.url))
     assert model.connections == 1
+
+
+def test_a_model_that_has_phases_gets_them_back(model):
+    history = [user("Hi"), Message("assistant", ["Adding."]), ToolCall("a", "add", "{}")]
+    history += [ToolOutput("a", "3"), Message("assistant", ["3"]), user("Thanks")]
+    ask(executor("responses", model.url, model="gpt-5.4"), *history)
+    phases = [
+        item["phase"] for item in model.requests("gpt-5.4")[0].body["input"] if "phase" in item
+    ]
+    assert phases == ["commentary", "final_answer"]
