@@ -71,5 +71,7 @@ def toolbox_for(work: Work) -> Toolbox:
 
 def schemas(work: Work, tools: Toolbox, history: Sequence[Entry]) -> list[ToolSchema]:
     """What one request tells the model of its tools."""
-    unneeded = None if outputs.is_needed(work, history) else outputs.sys_read_output.name
+    # A program is told of its tools only when it starts.
+    needed = work.host or outputs.is_needed(work, history)
+    unneeded = None if needed else outputs.sys_read_output.name
     return [tool.schema for name, tool in tools.items() if name != unneeded]

@@ -2,11 +2,14 @@
 
 import json
 import threading
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
 from tests.support.agents import calls, function, send
+from tests.support.api import bundle, ok
 from tests.support.model import Reply, call
 from tests.support.waiting import until
 
@@ -189,3 +192,32 @@ def test_an_acp_agent_that_does_not_start(api, actor, command, code, words):
     session.send("Hi")
     error = session.settled("failed")["last_task_error"]
     assert (error["code"], words in error["message"]) == (code, True)
+
+
+@every
+def test_a_changed_prompt_reaches_a_resumed_conversation(api, program, kind):
+    agent = program(kind)
+    session = api.start(agent.file)
+    session.ask("Hi")
+    edited = {"bundle": ("agent.tar.gz", bundle(agent.file | {"prompt": "Speak Latin."}))}
+    ok(api.put(f"{session.path}/agent", files=edited))
+    session.ask("Again")
+    assert "Speak Latin." in json.dumps(agent.requests[1].body)
+    assert agent.requests[1].assistant_texts == ["Nothing more."]
+
+
+def test_turns_leave_no_pipe_or_socket_open(api, server, program):
+    def held():
+        with suppress(FileNotFoundError):
+            links = [
+                str(path.readlink()) for path in Path(f"/proc/{server.web.popen.pid}/fd").iterdir()
+            ]
+            return sum(link.startswith(("pipe:", "socket:")) for link in links)
+        return held()
+
+    api.get("/health")
+    before = held()
+    for kind in (*VENDORS, "claude-agent-acp"):
+        agent = program(kind)
+        api.start(agent.says(calls(agent.shell("true"))).file).ask("Go")
+    until(lambda: held() <= before)

@@ -50,9 +50,7 @@ def _converse(launch: Launch) -> Spend | None:
         able = peer.request("initialize", protocolVersion=1, clientCapabilities={})
         able = able.get("agentCapabilities") or {}
         resumed = _open(peer, launch, able)
-        parts = launch.memory.prompt(resumed)
-        if not resumed:  # The protocol has no system prompt.
-            parts.insert(0, f"<instructions>\n{launch.request.instructions}\n</instructions>\n\n")
+        parts = launch.memory.briefing(resumed) + launch.memory.prompt(resumed)
         prompt = [_block(part, able.get("promptCapabilities") or {}) for part in parts]
         turn.prompted = True
         result = peer.request("session/prompt", sessionId=launch.memory.conversation, prompt=prompt)

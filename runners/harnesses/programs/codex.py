@@ -38,10 +38,12 @@ def _converse(launch: Launch) -> None:
         peer.request("initialize", clientInfo=client, capabilities={"experimentalApi": True})
         peer.send(method="initialized")
         turn.thread, resumed = _open(peer, launch)
+        # A thread keeps the instructions that it began with.
+        briefing = launch.memory.briefing(resumed) if resumed else []
         peer.request(
             "turn/start",
             threadId=turn.thread,
-            input=[_input(part) for part in launch.memory.prompt(resumed)],
+            input=[_input(part) for part in briefing + launch.memory.prompt(resumed)],
             effort=launch.request.executor.reasoning_effort,
         )
         while turn.outcome is None:

@@ -24,12 +24,19 @@ class Memory:
     def __init__(self, state: Path, request: Request) -> None:
         self._path = state / f"{request.executor.harness}.json"
         self._history = request.history
-        self._heard = 0
+        self._instructions = request.instructions
+        self._heard, self._told = 0, ""
         self.conversation: str | None = None
         if self._path.exists():
-            conversation, heard, digest = json.loads(self._path.read_bytes())
+            conversation, heard, digest, told = json.loads(self._path.read_bytes())
             if digest == _digest(self._history[:heard]):
-                self.conversation, self._heard = conversation, heard
+                self.conversation, self._heard, self._told = conversation, heard, told
+
+    def briefing(self, resumed: bool) -> list[str | Attachment]:
+        """The instructions as a message, for a conversation that has none or has older ones."""
+        if resumed and self._told == self._instructions:
+            return []
+        return [f"<instructions>\n{self._instructions}\n</instructions>\n\n"]
 
     def prompt(self, resumed: bool) -> list[str | Attachment]:
         news = list(self._history)
@@ -51,7 +58,8 @@ class Memory:
     def note(self, history: Sequence[Entry]) -> None:
         """The program has taken in this much."""
         draft = self._path.with_suffix(".draft")
-        draft.write_text(json.dumps([self.conversation, len(history), _digest(history)]))
+        mark = [self.conversation, len(history), _digest(history), self._instructions]
+        draft.write_text(json.dumps(mark))
         draft.replace(self._path)
 
     def forget(self) -> None:
