@@ -7,6 +7,8 @@ from django.templatetags.static import static
 from django.utils import timezone
 from django.utils.html import format_html
 
+from sessions_app.web import markdown
+
 register = template.Library()
 
 
@@ -66,3 +68,6 @@ def nav_link(context: template.RequestContext, url: str, label: str) -> str:
     section = context.request.path.split("/")[1]
     current = url.strip("/") == ("" if section in ("sessions", "approve") else section)
     return format_html('<a href="{}" aria-current="{}">{}</a>', url, str(current).lower(), label)
+
+
+register.filter("markdown", markdown.render)

@@ -1,11 +1,114 @@
-"""Home: the user's sessions, and what waits for them."""
+"""Home: the user's sessions, what waits for them, and starting another."""
 
+from django import forms
+from django.db.models import Q, QuerySet
 from django.http import HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
 
+from omnigent.core.errors import Invalid, Refusal
+from omnigent.core.text import Json, clean
+from sessions_app import access, content, search
+from sessions_app.lifecycle import elicitations, messages, sessions
+from sessions_app.lifecycle.tree import locked
+from sessions_app.models import Agent, Session
+from sessions_app.web import asks, team
 from sessions_app.web.base import PageRequest, page
+
+PAGE = 30
+MAX_AGENTS = 200
+Status = Session.Status
+VIEWS = {
+    "all": "All",
+    "working": "Working",
+    "failed": "Failed",
+    "shared": "Shared with me",
+    "archived": "Archived",
+}
+
+
+class Filters(forms.Form):
+    q = forms.CharField(max_length=1000, required=False)
+    show = forms.ChoiceField(choices=VIEWS, required=False)
+    agent = forms.CharField(max_length=200, required=False)
+    page = forms.IntegerField(min_value=1, max_value=10**6, required=False)
 
 
 @page
 def home(request: PageRequest) -> HttpResponse:
-    return render(request, "base.html")
+    form = Filters(request.GET)
+    if not form.is_valid():
+        raise Invalid(" ".join(f"{key}: {errors[0]}" for key, errors in form.errors.items()))
+    roots = access.visible_to(request.user).filter(depth=0)
+    number = form.cleaned_data["page"] or 1
+    found = _filtered(request, roots, form.cleaned_data).prefetch_related("agent")
+    listed = list(found.order_by("-updated_at", "-id")[(number - 1) * PAGE : number * PAGE + 1])
+    pending = elicitations.pending().filter(session__root__in=roots)
+    asking = set(pending.values_list("session__root_id", flat=True))
+    agents = _agents(request)
+    context = {
+        "rows": [(each, team.row(each, asking)) for each in listed[:PAGE]],
+        "newer": number - 1,
+        "older": number + 1 if len(listed) > PAGE else None,
+        "filters": form.cleaned_data,
+        "views": VIEWS,
+        "agents": agents,
+        "demo": next((agent for agent in agents if agent.name == "demo"), None),
+        "first_visit": not listed and not roots.exists(),
+        "asks": [
+            asks.Ask(each, True)
+            for each in pending.select_related("session__root", "call")[: asks.MAX_SHOWN]
+            if _can_edit(request, each.session)
+        ],
+        "spent": [each for each in _over_budget(roots) if _can_edit(request, each)],
+    }
+    return render(request, "home.html", context)
+
+
+def _filtered(request: PageRequest, roots: QuerySet[Session], filters: Json) -> QuerySet[Session]:
+    narrower = {
+        "working": Q(status__in=[Status.RUNNING, Status.WAITING]),
+        "failed": Q(status=Status.FAILED),
+        "shared": ~Q(owner=request.user),
+    }
+    found = roots.filter(narrower.get(filters["show"], Q()), archived=filters["show"] == "archived")
+    if filters["agent"]:
+        found = found.filter(agent__name=filters["agent"])
+    return search.matching(found, filters["q"]) if filters["q"] else found
+
+
+def _over_budget(roots: QuerySet[Session]) -> QuerySet[Session]:
+    spent = roots.filter(status=Status.FAILED, archived=False, error__code=team.OVER_BUDGET)
+    return spent.order_by("-updated_at")[: asks.MAX_SHOWN]
+
+
+def _can_edit(request: PageRequest, session: Session) -> bool:
+    return access.level_of(request.user, session) >= access.Level.EDIT
+
+
+def _agents(request: PageRequest) -> list[Agent]:
+    """The newest agent of each name that the user can start, newest first."""
+    usable = Agent.objects.filter(Q(owner=None) | Q(owner=request.user)).order_by("-created_at")
+    named: dict[str, Agent] = {}
+    for agent in usable[:MAX_AGENTS]:
+        named.setdefault(agent.name, agent)
+    return list(named.values())
+
+
+@page
+@require_POST
+def start(request: PageRequest) -> HttpResponse:
+    agent = access.agent_for(request.user.pk, clean(request.POST.get("agent", "")))
+    session = sessions.create(request.user, agent)
+    if text := clean(request.POST.get("message", "")).replace("\r\n", "\n").strip():
+        try:
+            with locked(session.id) as tree:
+                data = content.user_message(text)
+                messages.post(tree, tree.root, data, author=request.user.username)
+        except Refusal:
+            sessions.delete_all(Session.objects.filter(id=session.id))
+            raise
+    url = f"/sessions/{session.id}"
+    if "HX-Request" in request.headers:
+        return HttpResponse(headers={"HX-Redirect": url})
+    return redirect(url)

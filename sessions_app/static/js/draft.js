@@ -1,0 +1,41 @@
+// An answer while the model writes it. The server renders its Markdown; blocks that can no longer
+// change are sent only once.
+
+import { csrf } from "./api.js";
+import { paced } from "./live.js";
+
+const element = (tag, className, ...children) => {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...children);
+  return made;
+};
+
+export class Draft {
+  #text = "";
+  #rest = document.createRange();
+  #prose = element("div", "prose");
+
+  constructor(holder) {
+    const byline = element("div", "byline", element("b", "", holder.dataset.agent));
+    this.element = holder.appendChild(element("div", "entry is-assistant", byline, this.#prose));
+    this.#rest.selectNodeContents(this.#prose);
+  }
+
+  add(delta) {
+    this.#text += delta.replaceAll("\r", "");
+    this.#render();
+  }
+
+  #render = paced(async () => {
+    if (!this.element.isConnected) return;
+    const response = await fetch("/markdown", { method: "POST", headers: csrf, body: this.#text });
+    const { lines, settled, rest } = await response.json();
+    this.#text = this.#text.split("\n").slice(lines).join("\n");
+    this.#rest.deleteContents();
+    this.#prose.insertAdjacentHTML("beforeend", settled);
+    const kept = this.#prose.childNodes.length;
+    this.#prose.insertAdjacentHTML("beforeend", rest);
+    this.#rest.selectNodeContents(this.#prose);
+    this.#rest.setStart(this.#prose, kept);
+  });
+}

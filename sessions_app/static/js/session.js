@@ -1,0 +1,29 @@
+// Every tab of a session: the stream says when to refresh, and a tab without one asks by itself.
+
+import "./actions.js";
+import { refresh } from "./live.js";
+import { listen } from "./stream.js";
+
+const { root } = document.getElementById("main").dataset;
+const heading = document.getElementById("heading");
+const offline = document.getElementById("offline");
+const clock = document.querySelector("[data-ticks]");
+let polling = false;
+
+export const stream = new EventTarget();
+
+listen(`/v1/sessions/${root}/stream?tree=true&drafts=true`, (event) => {
+  stream.dispatchEvent(new CustomEvent("event", { detail: event }));
+  if (event.type.startsWith("stream.")) {
+    polling = event.type === "stream.off";
+    offline.hidden = !event.failures;
+  }
+  const number = event.sequence_number ?? event.last_event_id;
+  if (number > heading.dataset.seen || ["stream.lost", "session.reset"].includes(event.type)) refresh();
+});
+
+setInterval(() => {
+  if (!document.hidden && (polling || (clock && heading.dataset.atWork > 0))) refresh();
+}, 1500);
+
+document.querySelector("#tree [aria-current]").scrollIntoView({ block: "nearest" });
