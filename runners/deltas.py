@@ -1,14 +1,17 @@
 """Streaming an answer while the model writes it. Deltas are published, never stored."""
 
 import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from omnigent.core.bus import bus, tree_topic
+from omnigent.core.bus import bus, drafts_topic, tree_topic
 from omnigent.core.text import clean
 from runners.harnesses.base import ModelError
 from runners.work import Work
 from sessions_app import metrics
-from sessions_app.wire import Frame
+from sessions_app.wire import DRAFT, Frame
 
 log = logging.getLogger(__name__)
 
@@ -32,14 +35,28 @@ class Deltas:
         self._repeated = ""  # What a failed attempt sent and this one has yet to say again.
         self._said = 0
         self._reasoning = False
+        self._in_order = threading.Lock()
+
+    @contextmanager
+    def recapping(self) -> Iterator[None]:
+        """Meanwhile, tell a stream that opens late what has been written so far."""
+        if self._work.turn.fence > 1:
+            self._recap()  # A runner that was lost may have left a draft on pages.
+        with bus().subscribe(drafts_topic(self._work.session.id), self._recap):
+            yield
+
+    def _recap(self, _: object = None) -> None:
+        with self._in_order:
+            self._publish(DRAFT, text="".join(self._sent))
 
     def text(self, delta: str) -> None:
         delta = clean(delta)
-        if self._repeated:
-            delta = self._unsent(delta)
-        if delta:
-            self._sent.append(delta)
-            self._publish("response.output_text.delta", delta=delta)
+        with self._in_order:
+            if self._repeated:
+                delta = self._unsent(delta)
+            if delta:
+                self._sent.append(delta)
+                self._publish("response.output_text.delta", delta=delta)
 
     def _unsent(self, delta: str) -> str:
         expected = self._repeated[self._said : self._said + len(delta)]

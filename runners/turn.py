@@ -101,7 +101,8 @@ def _ask_model(work: Work, tools: Toolbox) -> list[Call] | None:
 
     deltas, started_at = Deltas(work), timezone.now()
     try:
-        answer = retry.answer(request, Unheard() if watched else deltas, work.abort)
+        with deltas.recapping():
+            answer = retry.answer(request, Unheard() if watched else deltas, work.abort)
     except ModelError as error:
         compaction.make_room(work, error)
         return []  # The history is shorter now: ask again.

@@ -9,6 +9,7 @@ from files.models import File
 from omnigent.core.text import Json
 from sessions_app.models import Elicitation, Event, Item, Policy, Session, Turn
 
+DRAFT = "response.output_text.draft"  # All the deltas of an answer so far.
 ITEM_FIELDS = ("id", "type", "status", "response_id", "created_at", "created_by", "data")
 
 

@@ -25,6 +25,10 @@ def tree_topic(root_id: str) -> str:
     return f"tree:{root_id}"
 
 
+def drafts_topic(session_id: str) -> str:
+    return f"drafts:{session_id}"
+
+
 class Bus:
     """Topics are named `family:key`. Subscribers run on another's thread, and must not block."""
 

@@ -9,7 +9,7 @@ from rest_framework.request import Request
 
 from omnigent.core.errors import Invalid
 from sessions_app.api.base import View
-from sessions_app.api.parsing import Shape
+from sessions_app.api.parsing import Shape, Text
 from sessions_app.streaming.subscription import Ticket
 
 TICKET_HEADER = "x-stream-ticket"
@@ -19,6 +19,9 @@ class StreamQuery(Shape):
     tree = serializers.BooleanField(default=False, help_text="Also the events of all descendants.")
     after = serializers.IntegerField(
         min_value=0, required=False, help_text="As Last-Event-ID, which wins."
+    )
+    draft_of = Text(
+        required=False, help_text="A session whose answer in progress is sent from its start."
     )
 
 
@@ -31,5 +34,5 @@ class Stream(View):
             if not (given.isascii() and given.isdigit() and len(given) < 19):
                 raise Invalid("Last-Event-ID must be the `id` of an event.")
             after = int(given)
-        ticket = Ticket(session.root_id, session.id, query["tree"], after)
+        ticket = Ticket(session.root_id, session.id, query["tree"], after, query.get("draft_of"))
         return HttpResponse(headers={TICKET_HEADER: json.dumps(asdict(ticket))})

@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 from django.conf import settings
 from django.db import close_old_connections
 
-from omnigent.core.bus import bus, tree_topic
+from omnigent.core.bus import bus, drafts_topic, tree_topic
 from omnigent.core.db import AWAY
 from omnigent.core.threads import ShrinkingPool
 from sessions_app.models import Session
 from sessions_app.streaming import replay
 from sessions_app.streaming.mailbox import Mailbox
-from sessions_app.wire import Frame
+from sessions_app.wire import DRAFT, Frame
 
 T = TypeVar("T")
 
@@ -43,6 +43,7 @@ class Ticket:
     session_id: str
     tree: bool
     after: int | None
+    draft_of: str | None = None
 
 
 class Subscription:
@@ -80,6 +81,8 @@ class Subscription:
             await self._catch_up(now)
             # Deltas that came meanwhile may belong to an answer that was just replayed whole.
             await self._relay(frame for frame in self._mailbox.take() if frame.number is not None)
+        if ticket.draft_of:
+            await _read(bus().publish, drafts_topic(ticket.draft_of), True)
         return True
 
     async def _follow(self) -> None:
@@ -146,6 +149,8 @@ class Subscription:
         if not self._whole_tree and frame.session_id not in self._members:
             return False
         body = frame.body
+        if body["type"] == DRAFT and frame.session_id != self._ticket.draft_of:
+            return False
         if frame.number is None:  # An interrupted runner may write a little longer.
             return self._ended.get(frame.session_id) != body.get("response_id")
         if body["type"] in ENDINGS:

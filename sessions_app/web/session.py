@@ -48,6 +48,7 @@ def frame(request: PageRequest, session: Session) -> dict[str, Any]:
         "at_work": sum(member.busy for member in members),
         "asks": [asks.Ask(each, can_edit) for each in shown],
         "spent": [each for each in {root, session} if team.is_over_budget(each)][:1],
+        "cut": calls.MAX_SHOWN,
         "can_edit": can_edit,
         "can_share": level >= Level.MANAGE,
         "can_delete": level >= Level.OWNER,
@@ -66,8 +67,7 @@ def chat(request: PageRequest, session_id: str) -> HttpResponse:
         if len(items) == MAX_CATCH_UP:
             return HttpResponse(status=205)  # Reload.
         context["entries"] = transcript.entries(session, items)
-        context["continues"] = after > 0
-    return render(request, "sessions/chat.html", context | {"cut": calls.MAX_SHOWN})
+    return render(request, "sessions/chat.html", context)
 
 
 @page
@@ -86,14 +86,14 @@ def call(request: PageRequest, session_id: str, item_id: str) -> HttpResponse:
     if not items:
         raise NotFound("This session has no such tool call.")
     shown = transcript.entries(session, items)[0].call
-    return render(request, "sessions/call_body.html", {"call": shown, "cut": None})
+    return render(request, "sessions/whole_call.html", {"session": session, "call": shown})
 
 
 @page
 @require_POST
 def draft(request: PageRequest) -> HttpResponse:
     """The Markdown of an answer in progress. The page need not send its settled lines again."""
-    lines = request.POST.get("text", "").split("\n")
+    lines = request.body.decode(errors="replace").split("\n")
     count = markdown.settled_lines("\n".join(lines))
     settled, rest = (markdown.render("\n".join(part)) for part in (lines[:count], lines[count:]))
     return JsonResponse({"lines": count, "settled": settled, "rest": rest})

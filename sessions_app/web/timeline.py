@@ -50,6 +50,10 @@ class Axis:
         count = math.ceil(self.seconds * 0.92 / step)  # The last label needs room.
         return [(index * step, 100 * index * step / self.seconds) for index in range(count)]
 
+    def grid(self) -> str:
+        line = '<line x1="{0}%" x2="{0}%" y2="100%"/>'
+        return format_html_join("", line, ([f"{percent:.2f}"] for _, percent in self.ticks()))
+
 
 @dataclass
 class Lane:
@@ -132,6 +136,7 @@ def timeline(request: PageRequest, session_id: str) -> HttpResponse:
     context |= {
         "chosen": chosen,
         "axis": axis,
+        "grid": axis.grid(),
         "kinds": KINDS,
         "total": lanes[session.root_id],
         "lanes": [lane for lane in lanes.values() if lane.spans],

@@ -45,7 +45,11 @@ function write(text) {
 
 const HANDLERS = {
   "response.output_text.delta": ({ delta }) => write(delta),
-  "response.output_text.draft": ({ text }) => (discard(), write(text)),
+  "response.output_text.draft": ({ text }) => {
+    if (text === draft?.whole) return;
+    discard();
+    write(text);
+  },
   "response.output_text.reset": discard,
   "response.completed": discard,
   "response.failed": discard,

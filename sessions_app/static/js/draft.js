@@ -11,7 +11,8 @@ const element = (tag, className, ...children) => {
 };
 
 export class Draft {
-  #text = "";
+  whole = "";
+  #text = ""; // What is not yet settled.
   #rest = document.createRange();
   #prose = element("div", "prose");
 
@@ -22,6 +23,7 @@ export class Draft {
   }
 
   add(delta) {
+    this.whole += delta;
     this.#text += delta.replaceAll("\r", "");
     this.#render();
   }

@@ -4,7 +4,7 @@ import "./actions.js";
 import { refresh } from "./live.js";
 import { listen } from "./stream.js";
 
-const { root } = document.getElementById("main").dataset;
+const { root, session } = document.getElementById("main").dataset;
 const heading = document.getElementById("heading");
 const offline = document.getElementById("offline");
 const clock = document.querySelector("[data-ticks]");
@@ -12,7 +12,7 @@ let polling = false;
 
 export const stream = new EventTarget();
 
-listen(`/v1/sessions/${root}/stream?tree=true&drafts=true`, (event) => {
+listen(`/v1/sessions/${root}/stream?tree=true&draft_of=${session}`, (event) => {
   stream.dispatchEvent(new CustomEvent("event", { detail: event }));
   if (event.type.startsWith("stream.")) {
     polling = event.type === "stream.off";
