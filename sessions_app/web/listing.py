@@ -18,7 +18,14 @@ class Line(NamedTuple):
     html: str = ""
     number: int | None = None  # In the new text, as is the range of its characters.
     start: int = 0
-    end: int = 0
+    text: str = ""
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+    def distance(self, index: int) -> int:
+        return max(self.start - index, index - self.end, 0)
 
 
 def of_text(path: str, text: str) -> list[Line]:
@@ -29,7 +36,7 @@ def of_text(path: str, text: str) -> list[Line]:
     shown = map(mark_safe, coloured) if len(coloured) == len(plain) else plain
     starts = accumulate((len(line) + 1 for line in plain), initial=0)
     return [
-        Line("same", html.removesuffix("\r") if "\r" in html else html, number, at, at + len(line))
+        Line("same", html, number, at, line)
         for number, (line, html, at) in enumerate(zip(plain, shown, starts, strict=False), 1)
     ]
 

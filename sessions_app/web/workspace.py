@@ -1,5 +1,6 @@
 """A session's workspace tab: its files, their changes, comments on them, and what was produced."""
 
+from collections import defaultdict
 from contextlib import suppress
 from io import BytesIO
 from typing import Any
@@ -31,13 +32,24 @@ def workspace(request: PageRequest, session_id: str) -> HttpResponse:
     context |= {
         "path": path,
         "produced": produced.order_by("-id")[:MAX_LISTED],
-        "comments": [note for note in notes if note.path == path],
         "drafts": [note for note in notes if note.status == Comment.Status.DRAFT],
     }
     with suppress(NotFound):  # Its agent has no workspace.
         context["workspace"] = view = workspaces.seen_by(session, request.user)
         context |= _browse(view, path, wants_diff="diff" in request.GET)
+    context |= _with_comments(context.get("lines", []), [n for n in notes if n.path == path])
     return render(request, "sessions/workspace.html", context)
+
+
+def _with_comments(lines: list[listing.Line], notes: list[Comment]) -> dict[str, Any]:
+    """A comment follows the nearest line that reads as the one it was made on."""
+    below = defaultdict(list)
+    for note in notes:
+        first = (note.anchor_content or "").partition("\n")[0]
+        alike = [line for line in lines if line.number and first in line.text]
+        nearest = min(alike, key=lambda line: line.distance(note.start_index), default=None)
+        below[nearest].append(note)
+    return {"lines": [(line, below.get(line, ())) for line in lines], "unplaced": below[None]}
 
 
 def _browse(view: Workspace, path: str, *, wants_diff: bool) -> dict[str, Any]:
