@@ -1,13 +1,15 @@
-"""Approvals and questions as a page shows them, and the page that a request's link leads to."""
+"""What waits for a person (approvals, questions, spent budgets), and a request's own page."""
 
+import math
 from dataclasses import dataclass
 
 from django.http import HttpResponse
 from django.shortcuts import render
 
 from omnigent.core.errors import NotFound
-from sessions_app import access
-from sessions_app.models import Elicitation
+from sessions_app import access, wire
+from sessions_app.lifecycle.budgets import MEASURES
+from sessions_app.models import Elicitation, Session
 from sessions_app.web import calls
 from sessions_app.web.base import PageRequest, page
 
@@ -20,6 +22,10 @@ class Ask:
     can_answer: bool
 
     @property
+    def is_question(self) -> bool:
+        return self.request.kind != Elicitation.Kind.APPROVAL
+
+    @property
     def tool(self) -> str:
         return self.request.call.name if self.request.call else ""
 
@@ -28,6 +34,22 @@ class Ask:
         """Exactly what would be run or let through."""
         fallback = self.request.call.arguments if self.request.call else "{}"
         return calls.fields(self.request.params.get("content_preview", fallback))
+
+
+@dataclass(frozen=True)
+class Budget:
+    root: Session
+    can_raise: bool
+
+    @property
+    def spent(self) -> dict[str, dict[str, float]]:
+        """Each limit that is reached, with twice what was used as the suggestion."""
+        caps, totals = self.root.caps(), wire.usage_totals(self.root.usage)
+        return {
+            key: {"limit": caps[key], "used": used, "more": max(math.ceil(used * 200) / 100, 1e-2)}
+            for key, measure in MEASURES.items()
+            if key in caps and (used := totals[measure]) >= caps[key]
+        }
 
 
 @page

@@ -3,8 +3,10 @@
 import json
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
+from sessions_app.lifecycle import outputs
 from sessions_app.models import Item
 
 MAX_SHOWN = 10_000
@@ -50,11 +52,21 @@ class ShownCall:
     output: Item | None = None
     is_open: bool = False
     children: list[tuple[str, str]] = field(default_factory=list)  # Each one's id and agent.
+    whole: bool = False  # Also the middle of an output that its item does not hold.
 
-    def __post_init__(self) -> None:
-        self.arguments = fields(self.raw_arguments)
-        self._text = self.output.data["output"] if self.output else ""
-        self._values = _parsed(self._text) or {}
+    @cached_property
+    def arguments(self) -> list[Field]:
+        return fields(self.raw_arguments)
+
+    @cached_property
+    def _text(self) -> str:
+        if self.output and self.whole:
+            return outputs.read(self.output.id, self.output.data)
+        return self.output.data["output"] if self.output else ""
+
+    @cached_property
+    def _values(self) -> dict[str, Any]:
+        return _parsed(self._text) or {}
 
     @property
     def gist(self) -> str:

@@ -11,6 +11,7 @@ from django.utils.text import slugify
 from omnigent.core.errors import NotFound
 from omnigent.core.text import Json
 from sessions_app import access, wire
+from sessions_app.lifecycle import outputs
 from sessions_app.models import Session
 from sessions_app.web import transcript
 from sessions_app.web.base import PageRequest, page
@@ -35,7 +36,10 @@ def _children(session: Session) -> list[Session]:
 
 
 def _data(session: Session) -> Json:
-    items = session.items.order_by("seq").values(*wire.ITEM_FIELDS)
+    items = list(session.items.order_by("seq").values(*wire.ITEM_FIELDS))
+    for item in items:
+        if item["type"] == "function_call_output":
+            item["data"]["output"] = outputs.read(item["id"], item["data"])
     return {
         "id": session.id,
         "title": session.title,
@@ -55,12 +59,12 @@ def _blocks(session: Session) -> Iterator[str]:
         if entry.call:
             yield from (f"## Tool call: {entry.call.name}", _fenced(entry.call.raw_arguments))
             if entry.call.output:
-                yield _fenced(entry.call.output.data["output"])
+                yield _fenced(outputs.read(entry.call.output.id, entry.call.output.data))
         elif entry.kind == "result":
             yield f"## Result from {data['notice']['agent']} ({data['notice']['status']})"
-        elif entry.kind == "assistant":
-            yield f"## {data.get('model') or session.agent_name}"
-        elif entry.kind != "resource_event":
+        elif entry.kind in ("assistant", "user"):
+            yield f"## {data.get('model') or entry.kind.capitalize()}"
+        elif entry.text and entry.kind != "mark":
             yield f"## {entry.kind.capitalize()}"
         if entry.text:
             yield entry.text

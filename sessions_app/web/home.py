@@ -9,9 +9,10 @@ from django.views.decorators.http import require_POST
 from omnigent.core.errors import Invalid, Refusal
 from omnigent.core.text import Json, clean
 from sessions_app import access, content, search
-from sessions_app.lifecycle import elicitations, messages, sessions
+from sessions_app.lifecycle import elicitations, requests, sessions
 from sessions_app.lifecycle.tree import locked
 from sessions_app.models import Agent, Session
+from sessions_app.policies.messages import decide
 from sessions_app.web import asks, team
 from sessions_app.web.base import PageRequest, page
 
@@ -45,6 +46,7 @@ def home(request: PageRequest) -> HttpResponse:
     listed = list(found.order_by("-updated_at", "-id")[(number - 1) * PAGE : number * PAGE + 1])
     pending = elicitations.pending().filter(session__root__in=roots)
     asking = set(pending.values_list("session__root_id", flat=True))
+    paused = roots.filter(owner=request.user, paused=True, archived=False)
     agents = _agents(request)
     context = {
         "rows": [(each, team.row(each, asking)) for each in listed[:PAGE]],
@@ -58,9 +60,9 @@ def home(request: PageRequest) -> HttpResponse:
         "asks": [
             asks.Ask(each, True)
             for each in pending.select_related("session__root", "call")[: asks.MAX_SHOWN]
-            if _can_edit(request, each.session)
+            if access.level_of(request.user, each.session) >= access.Level.EDIT
         ],
-        "spent": [each for each in _over_budget(roots) if _can_edit(request, each)],
+        "spent": [asks.Budget(each, True) for each in paused.order_by("id")[: asks.MAX_SHOWN]],
     }
     return render(request, "home.html", context)
 
@@ -75,15 +77,6 @@ def _filtered(request: PageRequest, roots: QuerySet[Session], filters: Json) -> 
     if filters["agent"]:
         found = found.filter(agent__name=filters["agent"])
     return search.matching(found, filters["q"]) if filters["q"] else found
-
-
-def _over_budget(roots: QuerySet[Session]) -> QuerySet[Session]:
-    spent = roots.filter(status=Status.FAILED, archived=False, error__code=team.OVER_BUDGET)
-    return spent.order_by("-updated_at")[: asks.MAX_SHOWN]
-
-
-def _can_edit(request: PageRequest, session: Session) -> bool:
-    return access.level_of(request.user, session) >= access.Level.EDIT
 
 
 def _agents(request: PageRequest) -> list[Agent]:
@@ -101,10 +94,11 @@ def start(request: PageRequest) -> HttpResponse:
     agent = access.agent_for(request.user.pk, clean(request.POST.get("agent", "")))
     session = sessions.create(request.user, agent)
     if text := clean(request.POST.get("message", "")).replace("\r\n", "\n").strip():
+        data = content.user_message(text)
         try:
+            decision = decide(session, data)
             with locked(session.id) as tree:
-                data = content.user_message(text)
-                messages.post(tree, tree.root, data, author=request.user.username)
+                requests.submit(tree, tree.root, data, decision, author=request.user.username)
         except Refusal:
             sessions.delete_all(Session.objects.filter(id=session.id))
             raise

@@ -1,12 +1,14 @@
 """A session's page: the frame that its tabs share, and the chat."""
 
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from django.http import HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
-from omnigent.core.errors import Invalid, NotFound
+from omnigent.core.errors import Invalid, NotFound, Refusal
 from sessions_app import access
 from sessions_app.access import Level
 from sessions_app.lifecycle import elicitations
@@ -45,13 +47,13 @@ def frame(request: PageRequest, session: Session) -> dict[str, Any]:
         "ancestors": lineage,
         "members": members,
         "nodes": (team.node(each, each.id == session.id, can_edit) for each in members),
-        "at_work": sum(member.busy for member in members),
+        "at_work": sum(member.busy and not member.paused for member in members),
         "asks": [asks.Ask(each, can_edit) for each in shown],
-        "spent": [each for each in {root, session} if team.is_over_budget(each)][:1],
+        "spent": [asks.Budget(root, level >= Level.OWNER)] * any(each.paused for each in members),
         "cut": calls.MAX_SHOWN,
         "can_edit": can_edit,
         "can_share": level >= Level.MANAGE,
-        "can_delete": level >= Level.OWNER,
+        "is_owner": level >= Level.OWNER,
     }
 
 
@@ -67,6 +69,8 @@ def chat(request: PageRequest, session_id: str) -> HttpResponse:
         if len(items) == MAX_CATCH_UP:
             return HttpResponse(status=205)  # Reload.
         context["entries"] = transcript.entries(session, items)
+    with suppress(Refusal):  # Its sub-agent may be gone from the agent.
+        context["skills"] = [each.name for each in session.spec().skills if each.user_invocable]
     return render(request, "sessions/chat.html", context)
 
 
@@ -82,10 +86,10 @@ def earlier(request: PageRequest, session_id: str) -> HttpResponse:
 def call(request: PageRequest, session_id: str, item_id: str) -> HttpResponse:
     """A call's arguments and output, uncut."""
     session = access.session_for(request.user, session_id)
-    items = list(session.items.filter(id=item_id, type="function_call"))
-    if not items:
+    found = transcript.entries(session, list(session.items.filter(id=item_id)))
+    if not found or not found[0].call:
         raise NotFound("This session has no such tool call.")
-    shown = transcript.entries(session, items)[0].call
+    shown = replace(found[0].call, whole=True)
     return render(request, "sessions/whole_call.html", {"session": session, "call": shown})
 
 

@@ -14,7 +14,6 @@ from sessions_app.lifecycle.dispatches import short_title
 from sessions_app.models import Session
 
 Status, Task = Session.Status, Session.Task
-OVER_BUDGET = "budget_exceeded"
 
 
 class Row(NamedTuple):
@@ -26,6 +25,7 @@ class Row(NamedTuple):
     state: str
     tone: str
     busy: bool
+    paused: bool
     model: str
     tokens: int
     cost: float | None
@@ -41,23 +41,22 @@ def row(session: Session, asking: Container[str]) -> Row:
         short_title(session) if session.parent_id and session.title else session.title or "",
         *_standing(session, asking),
         session.busy,
+        session.paused,
         _model(session),
         sum(spent["total_tokens"] for spent in session.usage.values()),
         wire.usage_fields(session)["total_cost_usd"],
     )
 
 
-def is_over_budget(session: Session) -> bool:
-    return session.status == Status.FAILED and (session.error or {}).get("code") == OVER_BUDGET
-
-
 def _standing(session: Session, asking: Container[str]) -> tuple[str, str]:
     if session.id in asking:
         return "Needs you", "warning"
+    if session.paused:
+        return "Over budget", "warning"
     if session.busy:
         return "Working" if session.status == Status.RUNNING else "Waiting", "accent"
     if session.status == Status.FAILED:
-        return ("Over budget", "warning") if is_over_budget(session) else ("Failed", "danger")
+        return "Failed", "danger"
     if session.closed:
         return "Closed", ""
     if session.task_status == Task.CANCELLED:

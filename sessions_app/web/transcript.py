@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from django.db.models import Q, QuerySet
 
 from files.models import File
-from omnigent.core.text import to_json
+from omnigent.core.text import Json, to_json
 from sessions_app import content, wire
 from sessions_app.lifecycle.reports import notice_result
 from sessions_app.models import Dispatch, Item, Session
 from sessions_app.web.calls import ShownCall
 
 PAGE = 60
+PAUSED = "The budget is spent"
 
 
 @dataclass
@@ -66,12 +67,8 @@ def _reading(item: Item) -> tuple[str, str]:
     """An item's kind of entry, and its text."""
     data = item.data
     match item.type:
-        case "message" if (result := notice_result(data)) is not None:
-            return "result", result
-        case "message" if data.get("interrupted") and data["role"] == "user":
-            return "interrupted", ""
         case "message":
-            return "context" if data.get("is_meta") else data["role"], wire.message_text(data)
+            return _message(data)
         case "reasoning":
             parts = data.get("summary") or data.get("content") or ()
             return "reasoning", "\n\n".join(str(part.get("text", "")) for part in parts)
@@ -79,11 +76,21 @@ def _reading(item: Item) -> tuple[str, str]:
             return "user", f"/{data['name']} {data.get('arguments', '')}".strip()
         case "compaction":
             return "compaction", data["summary"]
+        case "error" if data["message"].startswith(PAUSED):
+            return "mark", "Paused for want of budget"
         case "error":
             return "error", data["message"]
         case "function_call" | "resource_event":
             return item.type, ""
-    return "other", to_json(data)
+    return "details", to_json(data)
+
+
+def _message(data: Json) -> tuple[str, str]:
+    if (result := notice_result(data)) is not None:
+        return "result", result
+    if data.get("interrupted") and data["role"] == "user":
+        return "mark", "Interrupted"
+    return ("hidden", "") if data.get("is_meta") else (data["role"], wire.message_text(data))
 
 
 def _calls(session: Session, items: list[Item]) -> dict[int, ShownCall]:

@@ -3,10 +3,33 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from sessions_app.web import account, agents, environments, home, login, sharing, usage
+from sessions_app.web import (
+    account,
+    agents,
+    asks,
+    environments,
+    export,
+    home,
+    login,
+    session,
+    sharing,
+    timeline,
+    usage,
+    workspace,
+)
 
 urlpatterns = [
     path("", home.home),
+    path("sessions", home.start),
+    path("sessions/<session_id>", session.chat),
+    path("sessions/<session_id>/earlier", session.earlier),
+    path("sessions/<session_id>/calls/<item_id>", session.call),
+    path("sessions/<session_id>/timeline", timeline.timeline),
+    path("sessions/<session_id>/workspace", workspace.workspace),
+    path("sessions/<session_id>/workspace/download", workspace.download),
+    path("sessions/<session_id>/export.<suffix>", export.export),
+    path("approve/<session_id>/<elicitation_id>", asks.approve),
+    path("markdown", session.draft),
     path("login", login.Login.as_view(), name="login"),
     path("login/<secret>", login.link),
     path("logout", LogoutView.as_view(), name="logout"),

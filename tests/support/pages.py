@@ -1,6 +1,7 @@
-"""Checks that every page must pass."""
+"""Using the pages, and the checks that each must pass."""
 
 from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
 
 PHONE = {"width": 390, "height": 780}
 
@@ -22,3 +23,23 @@ def check(page):
         assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
     page.set_viewport_size(wide)
     page.emulate_media(color_scheme="light")
+
+
+def visit(page, session):
+    page.goto(f"/sessions/{session.id}")
+
+
+def transcript(page):
+    return page.get_by_role("log")
+
+
+def say(page, text):
+    page.get_by_label("Message").fill(text)
+    page.get_by_role("button", name="Send").click()
+    expect(page.get_by_label("Message")).to_have_value("")
+
+
+def choose(page, entry):
+    """From the session's menu."""
+    page.get_by_role("button", name="More actions").click()
+    page.locator("#more").get_by_text(entry, exact=True).click()

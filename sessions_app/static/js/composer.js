@@ -36,7 +36,10 @@ async function send() {
   try {
     const files = await Promise.all(uploads.values());
     const content = text.trim() ? [{ type: "input_text", text }, ...files] : files;
-    await api("POST", `${path}/events`, { type: "message", data: { role: "user", content } });
+    const [, name, words] = text.match(/^\/(\S+)\s*(.*)$/s) ?? [];
+    const isCommand = !files.length && form.dataset.skills.split(" ").includes(name);
+    const event = isCommand ? { type: "slash_command", data: { name, arguments: words } } : { type: "message", data: { role: "user", content } };
+    if ((await api("POST", `${path}/events`, event)).denied) return;
   } finally {
     sending = false;
   }
