@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run install test test-model lint lock
+.PHONY: run install test chaos test-model lint lock
 
 run: install
 	exec $(BIN)/python manage.py serve $(ARGS)
@@ -23,6 +23,9 @@ test: .venv/installed-dev
 
 test-model: .venv/installed-dev
 	$(BIN)/pytest tests/model $(ARGS)
+
+chaos: .venv/installed-dev
+	$(BIN)/python -m tests.chaos.run $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

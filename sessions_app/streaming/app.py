@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 from omnigent.core.text import Json
@@ -18,6 +19,8 @@ HEADERS = [
     (b"cache-control", b"no-cache"),
     (b"x-accel-buffering", b"no"),
 ]
+JSON = [(b"content-type", b"application/json")]
+STOPPING = b'{"error": {"code": "unavailable", "message": "The server is stopping. Try again."}}'
 
 
 class Streams:
@@ -28,6 +31,14 @@ class Streams:
         self._open: set[asyncio.Task[None]] = set()
 
     async def __call__(self, scope: Json, receive: Receive, send: Send) -> None:
+        try:
+            await self._answer(scope, receive, send)
+        except asyncio.CancelledError:  # The server is stopping, and has waited long enough.
+            with suppress(RuntimeError):  # The answer has begun.
+                await send({"type": "http.response.start", "status": 503, "headers": JSON})
+                await send({"type": "http.response.body", "body": STOPPING})
+
+    async def _answer(self, scope: Json, receive: Receive, send: Send) -> None:
         if scope.get("method") != "GET" or not scope["path"].endswith("/stream"):
             return await self._django(scope, receive, send)
         ticket, answer = await self._authorise(scope)

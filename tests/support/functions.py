@@ -1,6 +1,8 @@
 """Python tools for test agents."""
 
 import asyncio
+import os
+import signal
 import time
 from pathlib import Path
 
@@ -59,3 +61,14 @@ def depend(name: str, context: Context) -> str:
 def get_weather(city: str) -> str:
     """The weather in a city."""
     return "raining"
+
+
+def leave_mark(path: str, mark: str, seconds: float) -> str:
+    with Path(path).open("a") as file:
+        file.write(f"{mark}\n")
+    time.sleep(seconds)
+    return "marked"
+
+
+def kill_runner():
+    os.kill(os.getpid(), signal.SIGKILL)

@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+from itertools import count
 
 from tests.support.api import Api
 from tests.support.processes import ROOT, Process
@@ -24,7 +25,7 @@ class Server:
         self.data, self.port, self.processes = folder / "data", 0, []
         self.env = {name: value for name, value in os.environ.items() if not OURS.match(name)}
         self.env |= {"OMNIGENT_DATA_DIR": str(self.data), **(env or {})}
-        self.source = ROOT
+        self.source, self._numbers = ROOT, count()
         self.redis = self.postgres = self.web = self.runner = None
         if mode == "postgres":
             self.s3 = shared_s3()
@@ -41,21 +42,22 @@ class Server:
             self.runner = self.add_runner()
         return self
 
-    def add_web(self, port=0):
+    def add_web(self, port=0, env=None):
         apart = ["--no-runner"] if self.redis else []
-        web = self.spawn("serve", "--port", str(port), *self.flags, *apart)
+        web = self.spawn("serve", "--port", str(port), *self.flags, *apart, env=env)
         found = web.wait_for(r"Serving on (http://\S+:(\d+)),")
         web.url, web.port = found[1], int(found[2])
         return web
 
-    def add_runner(self):
-        runner = self.spawn("runner")
+    def add_runner(self, env=None):
+        runner = self.spawn("runner", env=env)
         runner.id = runner.wait_for(r"Runner (\S+) is online")[1]
         return runner
 
-    def spawn(self, *arguments):
-        log = self.folder / f"{len(self.processes)}-{arguments[0]}.log"
-        process = Process([sys.executable, "manage.py", *arguments], log, self.env, self.source)
+    def spawn(self, *arguments, env=None):
+        log = self.folder / f"{next(self._numbers)}-{arguments[0]}.log"
+        command = [sys.executable, "manage.py", *arguments]
+        process = Process(command, log, self.env | (env or {}), self.source)
         self.processes.append(process)
         return process
 

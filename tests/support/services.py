@@ -12,6 +12,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+import psycopg
+
 from tests.support.processes import Process, free_port, need
 from tests.support.waiting import until
 
@@ -54,6 +56,13 @@ class Postgres:
     def crash(self):
         """Its immediate shutdown: no checkpoint, so the next start replays the log."""
         self.process.stop(signal.SIGQUIT)
+
+    def disconnect(self):
+        with psycopg.connect(self.url) as database:
+            database.execute(
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+                "WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
+            )
 
     def close(self):
         self.crash()
