@@ -20,8 +20,8 @@ from runners.harnesses.base import ModelError, Request
 from runners.tools.base import Toolbox
 from runners.tools.registry import schemas, toolbox_for
 from runners.work import Work
-from sessions_app import access, content, metrics, prices
-from sessions_app.lifecycle import answers, budgets, calls, endings, leases, recovery, rulings
+from sessions_app import access, metrics, prices
+from sessions_app.lifecycle import answers, budgets, calls, endings, leases, recovery
 from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Call
 
@@ -34,9 +34,7 @@ def run(work: Work, open_calls: list[Call], draining: Callable[[], bool]) -> Non
         with hosting.program(work):
             _carry_on(work, open_calls, draining)
     except Denied as denied:
-        text = rulings.denial(str(denied))
-        message = answers.Draft("message", content.assistant_message(text, work.session.agent_name))
-        _release(work, [message], text)
+        outputs.answer_with(work, denied)
     except ModelError as error:
         _fail(work, "llm", error.code, error.message)
     except Refusal as error:

@@ -4,6 +4,7 @@ from typing import Any
 
 from omnigent.core.abort import Aborted
 from omnigent.core.text import Json
+from runners.history import parse_arguments
 from runners.work import Work
 from sessions_app.lifecycle import leases, rulings
 from sessions_app.models import Call
@@ -57,6 +58,11 @@ def decide(
             return decision
         leases.park(tree, work.turn)
     raise Parked
+
+
+def described(call: Call) -> Json:
+    """Raises `ValueError` if the arguments are not a JSON object."""
+    return {"name": call.name, "arguments": parse_arguments(call.arguments)}
 
 
 def passed_result(decision: Decision, result: str) -> str:

@@ -1,32 +1,36 @@
 """What a model is about to read: children's results, messages, and the request as a whole."""
 
 from itertools import takewhile
+from operator import itemgetter
 
 from runners.checkpoints import gate
 from runners.harnesses.base import Message, Request
-from runners.history import parse_arguments
 from runners.work import Work
 from sessions_app import content
-from sessions_app.lifecycle import dispatches, rulings
+from sessions_app.lifecycle import dispatches, questions, rulings
 from sessions_app.lifecycle.tree import write
-from sessions_app.models import Dispatch, Item
+from sessions_app.models import Call, Dispatch, Item
 from sessions_app.policies.messages import request_data
 
 PREVIEW_LENGTH = 100_000
 
 
 def screen_results(work: Work) -> None:
-    """Announce the children's results that waited for this session's `tool_result` policies."""
-    if not work.session.unscreened:
-        return
-    waiting = Dispatch.objects.filter(id__in=work.session.unscreened).select_related("call")
-    for dispatch in waiting.order_by("settled_at", "id"):
-        about = {"name": dispatch.call.name, "arguments": parse_arguments(dispatch.call.arguments)}
-        data = {"result": dispatch.result}
-        decision = gate.decide(work, "tool_result", dispatch.id, data, about=about)
+    """Announce the children's results and questions that `rulings.defer` has kept back."""
+    for key, round_ in sorted(work.session.unscreened.items(), key=itemgetter(1)):
+        dispatch, question = _deferred(key)
+        if dispatch:
+            text = question or dispatch.result
+            about = gate.described(dispatch.call)
+            decision = gate.decide(work, "tool_result", key, {"result": text}, about=about)
+            text = gate.passed_result(decision, text)
         with work.lease.tx() as tree:
-            result = gate.passed_result(decision, dispatch.result)
-            dispatches.release(tree, dispatch, result, work.turn)
+            rest = dict(work.session.unscreened)
+            del rest[key]
+            tree.change(work.session, unscreened=rest)
+            if dispatch:
+                announce = questions.put if question else dispatches.release
+                announce(tree, dispatch, text, work.turn if round_ <= work.turn.round else None)
 
 
 def screen_messages(work: Work) -> None:
@@ -61,6 +65,13 @@ def screen_request(work: Work, request: Request, purpose: str = "") -> None:
     decision = gate.decide(work, "llm_request", subject, data)
     if decision.result == "DENY":
         raise gate.Denied(decision.reason)
+
+
+def _deferred(key: str) -> tuple[Dispatch | None, str | None]:
+    """The dispatch and, for a question, its text. No dispatch: the question is no longer open."""
+    if call := Call.objects.filter(id=key, state=Call.State.WAITING).first():
+        return dispatches.task_of(call.turn.session), call.question
+    return Dispatch.objects.filter(id=key).first(), None
 
 
 def _unanswered(work: Work) -> list[Item]:

@@ -2,14 +2,24 @@
 
 from runners.checkpoints import gate
 from runners.checkpoints.inputs import PREVIEW_LENGTH
+from runners.deltas import Deltas
 from runners.work import Work
 from sessions_app import content, wire
-from sessions_app.lifecycle import rulings
+from sessions_app.lifecycle import answers, endings, rulings
 from sessions_app.lifecycle.answers import Draft
 
 
 def are_watched(work: Work) -> bool:
     return work.screen.sees("llm_response", "response")
+
+
+def answer_with(work: Work, denied: gate.Denied) -> None:
+    """End the turn with a denial in place of the model's answer."""
+    text = rulings.denial(str(denied))
+    Deltas(work).finish(text)
+    with work.lease.tx() as tree:
+        answers.release(tree, work.turn, [_message(work, text)])
+        endings.complete(tree, work.turn, text)
 
 
 def screen_answer(work: Work) -> tuple[list[Draft], str]:
@@ -38,5 +48,8 @@ def screen_answer(work: Work) -> tuple[list[Draft], str]:
     reasoning = [
         draft for draft in drafts if calls and draft.type not in ("message", "function_call")
     ]
-    message = Draft("message", content.assistant_message(passed, work.session.agent_name))
-    return [*reasoning, message, *calls], passed
+    return [*reasoning, _message(work, passed), *calls], passed
+
+
+def _message(work: Work, text: str) -> Draft:
+    return Draft("message", content.assistant_message(text, work.session.agent_name))

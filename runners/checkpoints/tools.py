@@ -2,7 +2,6 @@
 
 from omnigent.core.text import to_json
 from runners.checkpoints import gate, inputs
-from runners.history import parse_arguments
 from runners.work import Work
 from sessions_app.lifecycle import calls
 from sessions_app.lifecycle.tree import write
@@ -21,13 +20,13 @@ def screen_calls(work: Work, open_calls: list[Call]) -> None:
             _screen_output(work, call, call.output)
         elif work.session.has_rulings or work.screen.sees("tool_call", "tool_result"):
             _screen_call(work, call)
-        if call.name == "sys_read_inbox":
+        if call.name == "sys_read_inbox" and not work.turn.background:
             inputs.screen_results(work)
 
 
 def _screen_call(work: Work, call: Call) -> None:
     try:
-        data = {"name": call.name, "arguments": parse_arguments(call.arguments)}
+        data = gate.described(call)
     except ValueError:
         return  # It cannot run, and its output will say why.
     decision = gate.decide(work, "tool_call", call.id, data, about=data, call=call)
@@ -45,7 +44,7 @@ def _screen_call(work: Work, call: Call) -> None:
 
 
 def _screen_output(work: Work, call: Call, output: str) -> None:
-    about = {"name": call.name, "arguments": parse_arguments(call.arguments)}
+    about = gate.described(call)
     decision = gate.decide(work, "tool_result", call.id, {"result": output}, about=about, call=call)
     if decision.result == "ASK":
         assert call.state == Call.State.WAITING

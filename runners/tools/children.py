@@ -13,7 +13,7 @@ from runners.tools.base import Effect, Tool, Use, tool
 from runners.work import Work
 from sessions_app import access, content
 from sessions_app.agents.spec import AgentSpec, Effort
-from sessions_app.lifecycle import attachments, dispatches, limits, sessions
+from sessions_app.lifecycle import attachments, dispatches, limits, policies, sessions
 from sessions_app.models import Agent, Session
 
 Title = Annotated[str, Field(max_length=200)]
@@ -22,6 +22,7 @@ Model = Annotated[str, Field(max_length=200)]
 
 class CostBudget(BaseModel, defer_build=True):
     max_cost_usd: PositiveFloat | None = None
+    ask_thresholds_usd: list[PositiveFloat] = []
 
 
 class Message(BaseModel, defer_build=True):
@@ -97,7 +98,7 @@ def sys_session_send(
         limits.require_place(use.session, declared, child)
     data = content.user_message(message.input)
     if child is None:
-        files = _files(use, message)
+        files, budget = _files(use, message), message.cost_budget or CostBudget()
         child = sessions.spawn(
             use.tree,
             use.session,
@@ -106,8 +107,10 @@ def sys_session_send(
             title=title,
             model_override=message.model,
             reasoning_effort=message.reasoning_effort,
-            limits=message.cost_budget.model_dump(exclude_none=True) if message.cost_budget else {},
+            limits={"max_cost_usd": budget.max_cost_usd} if budget.max_cost_usd else {},
         )
+        if budget.ask_thresholds_usd:
+            policies.ask_at(use.tree, child, budget.ask_thresholds_usd)
         data["content"] += map(attachments.block, attachments.copy(use.tree, files, child))
     elif option := next((name for name in CREATE_ONLY if getattr(message, name)), None):
         raise Invalid(

@@ -200,5 +200,6 @@ class Events(View):
                 HANDLERS[event["type"]](Posted(tree, session, self.user.username, event, decision))
                 for event, decision in zip(events, decisions, strict=True)
             ]
-        answers = await_verdicts(session.root_id, answers)
+        if "respond-async" not in request.headers.get("Prefer", ""):
+            answers = await_verdicts(session.root_id, answers)
         return Response(answers if many else answers[0], status=202)

@@ -7,10 +7,17 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from omnigent.core.text import Json, cut
 from sessions_app import wire
-from sessions_app.lifecycle import calls, messages, questions, reports, scheduling, transcript
+from sessions_app.lifecycle import (
+    calls,
+    messages,
+    questions,
+    reports,
+    rulings,
+    scheduling,
+    transcript,
+)
 from sessions_app.lifecycle.tree import Tree, write
 from sessions_app.models import Call, Dispatch, Session, Turn
-from sessions_app.policies import rules
 
 Form, State = Dispatch.Form, Dispatch.State
 
@@ -142,9 +149,8 @@ def settle(tree: Tree, dispatch: Dispatch, state: str, result: str, *, wake: boo
         return
     start_waiting(tree, parent)
     if not dispatch.blocking:
-        if any(rule.sees("tool_result") for rule in rules.in_force(parent, tree.root)):
-            write(dispatch, unread=False)  # The parent's turn screens it, then calls `release`.
-            tree.change(parent, unscreened=parent.unscreened | {dispatch.id: parent.round + 1})
+        if rulings.defer(tree, parent, dispatch.id):
+            write(dispatch, unread=False)
         else:
             _notify(tree, parent, dispatch)
         scheduling.wake(tree, parent, notice=True)
@@ -186,14 +192,10 @@ def _emit(tree: Tree, dispatch: Dispatch, what: str, **fields: Any) -> None:
         )
 
 
-def release(tree: Tree, dispatch: Dispatch, result: str, turn: Turn) -> None:
-    """Announce a result as the parent's policies left it, to the turn that it woke."""
-    parent = tree.session(dispatch.parent_id)
-    rounds = dict(parent.unscreened)
-    if (round_ := rounds.pop(dispatch.id, None)) is not None:
-        tree.change(parent, unscreened=rounds)
-        write(dispatch, result=result, unread=True)
-        _notify(tree, parent, dispatch, turn if round_ <= turn.round else None)
+def release(tree: Tree, dispatch: Dispatch, result: str, turn: Turn | None) -> None:
+    """Announce a deferred result as the parent's policies left it, to `turn` or to the next."""
+    write(dispatch, result=result, unread=True)
+    _notify(tree, tree.session(dispatch.parent_id), dispatch, turn)
 
 
 def _notify(tree: Tree, parent: Session, dispatch: Dispatch, turn: Turn | None = None) -> None:

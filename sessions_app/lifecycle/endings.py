@@ -43,7 +43,7 @@ def complete(tree: Tree, turn: Turn, text: str, flaw: str | None = None) -> None
             fail(tree, turn, "llm", "output_schema", f"The answer breaks output_schema: {flaw}")
             return
         write(task, repairs=task.repairs + 1)
-        messages.deliver(tree, session, content.user_message(REPAIR.format(flaw)))
+        messages.deliver(tree, session, content.user_message(REPAIR.format(flaw), is_meta=True))
     _close(tree, turn, Turn.State.COMPLETED)
     if session.unseen:
         scheduling.start_turn(tree, session)

@@ -9,7 +9,7 @@ from omnigent.core.db import write_tx
 from omnigent.core.errors import Conflict, Forbidden, Invalid
 from sessions_app.agents.spec import Sandbox
 from sessions_app.lifecycle.tree import Tree, locked
-from sessions_app.models import Policy
+from sessions_app.models import Policy, Session
 from sessions_app.policies import registry
 
 MAX_POLICIES = 100
@@ -42,6 +42,13 @@ def attach(tree: Tree, policy: Policy) -> None:
     """Store a session's policy that has passed `check`, inside its tree's transaction."""
     policy.save()
     _announce(tree)
+
+
+def ask_at(tree: Tree, child: Session, thresholds_usd: list[float]) -> None:
+    """Have a new child ask as its spending passes each threshold."""
+    handler = registry.PREFIX + "cost.subagent_cost_budget"
+    params = {"ask_thresholds_usd": thresholds_usd}
+    attach(tree, Policy(session=child, name="cost_budget", handler=handler, factory_params=params))
 
 
 def remove(policy: Policy) -> None:

@@ -2,9 +2,9 @@
 
 from django.db.models import QuerySet
 
-from sessions_app.lifecycle import calls, elicitations, reports, scheduling, transcript
+from sessions_app.lifecycle import calls, elicitations, reports, rulings, scheduling, transcript
 from sessions_app.lifecycle.tree import Tree, write
-from sessions_app.models import Call, Dispatch, Elicitation, Session
+from sessions_app.models import Call, Dispatch, Elicitation, Session, Turn
 
 ANSWER_SCHEMA = {
     "type": "object",
@@ -45,8 +45,15 @@ def ask_parent(tree: Tree, call: Call, task: Dispatch | None, question: str) -> 
         return
     write(call, question=question)
     parent = tree.session(task.parent_id)
-    transcript.add_input(tree, parent, reports.question(task, question))
+    if not rulings.defer(tree, parent, call.id):
+        put(tree, task, question)
     scheduling.wake(tree, parent, notice=True)
+
+
+def put(tree: Tree, task: Dispatch, question: str, turn: Turn | None = None) -> None:
+    """Show the parent the question of the child that works on `task`."""
+    notice = reports.question(task, question)
+    transcript.add_input(tree, tree.session(task.parent_id), notice, turn=turn)
 
 
 def answer(tree: Tree, child: Session, text: str) -> bool:

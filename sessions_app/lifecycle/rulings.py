@@ -7,6 +7,7 @@ from omnigent.core.text import cut, to_json
 from sessions_app.lifecycle import elicitations
 from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Call, Elicitation, Ruling, Session, Turn, UserPolicyState
+from sessions_app.policies import rules
 from sessions_app.policies.evaluation import RESERVED, Decision, Writes
 from sessions_app.policies.verdict import Phase, updated
 
@@ -78,6 +79,17 @@ def outcome(ruling: Ruling) -> Decision:
         return decision.model_copy(update={"result": "ALLOW"})
     reason = f"{decision.reason} ({REFUSALS[State(ruling.approval.state)]})"
     return Decision(result="DENY", reason=reason, policy_name=decision.policy_name)
+
+
+def defer(tree: Tree, parent: Session, key: str) -> bool:
+    """Keep a child's words, a dispatch's or a call's, for the parent's `tool_result` policies.
+
+    False if it has none. They cannot run here, inside a transaction, so its turn runs them.
+    """
+    if not any(rule.sees("tool_result") for rule in rules.in_force(parent, tree.root)):
+        return False
+    tree.change(parent, unscreened=parent.unscreened | {key: parent.round + 1})
+    return True
 
 
 def reach(key: str) -> str:

@@ -51,7 +51,7 @@ class Migration(migrations.Migration):
                 ('policy_state', models.JSONField(blank=True, default=dict)),
                 ('has_rulings', models.BooleanField(default=False)),
                 ('policy_edits', models.PositiveIntegerField(default=0, help_text='On a root: in its tree.')),
-                ('unscreened', models.JSONField(blank=True, default=dict, help_text='Dispatches yet to pass the policies, and their rounds.')),
+                ('unscreened', models.JSONField(blank=True, default=dict, help_text="Children's results and questions, with the round of each.")),
                 ('usage', models.JSONField(blank=True, default=dict, help_text='By model, with descendants.')),
                 ('context_tokens', models.PositiveBigIntegerField(blank=True, null=True)),
                 ('read_from', models.PositiveBigIntegerField(default=0, help_text='Earlier items are compacted.')),

@@ -78,7 +78,9 @@ class Session(models.Model):
     has_rulings = models.BooleanField(default=False)
     policy_edits = models.PositiveIntegerField(default=0, help_text="On a root: in its tree.")
     unscreened = models.JSONField(
-        default=dict, blank=True, help_text="Dispatches yet to pass the policies, and their rounds."
+        default=dict,
+        blank=True,
+        help_text="Children's results and questions, with the round of each.",
     )
 
     usage = models.JSONField(default=dict, blank=True, help_text="By model, with descendants.")

@@ -4,6 +4,7 @@ import json
 import re
 
 from sessions_app.policies import registry
+from tests.support.policies import fixed
 from tests.support.processes import ROOT, need
 
 PAGE = (ROOT / "docs/policies.md").read_text()
@@ -23,6 +24,19 @@ def test_the_example(api):
     pushed, echoed = map(json.loads, session.outputs())
     assert pushed["error"].startswith("Denied by policy")
     assert (echoed["stdout"], session.texts("assistant")[-1]) == ("tidy\n", "Done.")
+
+
+def test_the_terminal_asks(server, tmp_path):
+    policies = {"gate": fixed("ask", "request", "response")}
+    executor = {"harness": "scripted", "script": [{"say": "Hello."}]}
+    file = tmp_path / "gated.yaml"
+    file.write_text(
+        json.dumps({"name": "g", "prompt": "Hi.", "executor": executor, "policies": policies})
+    )
+
+    done = server.manage("run", file, "Hi", stdin="y\ny\n")
+
+    assert (done.stdout, done.stderr.count("Approve? [y/N]")) == ("Hello.\n", 2)
 
 
 def test_every_handler_is_listed():

@@ -107,7 +107,12 @@ def _send(server: Connection, path: str, prompt: str, files: list[Path]) -> None
             message["content"].append(
                 {"type": "input_file", "file_id": stored["id"], "filename": stored["name"]}
             )
-        reply = server.call("POST", f"{path}/events", json={"type": "message", "data": message})
+        reply = server.call(
+            "POST",
+            f"{path}/events",
+            json={"type": "message", "data": message},
+            headers={"Prefer": "respond-async"},
+        )
     except Refusal:
         server.call("DELETE", path)
         raise

@@ -9,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from omnigent.core.abort import Abort
 from runners import turn
 from runners.work import Work
-from sessions_app import access, catalog, content
+from sessions_app import access, catalog, content, metrics
 from sessions_app.lifecycle import leases, messages, sessions
 from sessions_app.lifecycle.tree import locked
 from sessions_app.models import Policy
@@ -19,7 +19,8 @@ from tests.support.policies import BUILTINS
 pytestmark = pytest.mark.django_db
 
 
-def test_with_no_policies_a_message_and_a_turn_cost_one_query_each(admin_user):
+def test_with_no_policies_a_message_and_a_turn_cost_one_query_each(admin_user, monkeypatch):
+    monkeypatch.setattr(metrics, "_gather", lambda *_: None)  # Its timer would outlive the test.
     script = [{"calls": [{"tool": "sys_session_rename", "args": {"title": "New"}}]}, {"say": "Hi."}]
     file = {"name": "plain", "prompt": "Hi.", "executor": {"harness": "scripted", "script": script}}
     agent = catalog.install({"plain.yaml": json.dumps(file).encode()})
