@@ -13,6 +13,7 @@ from runners.checkpoints.tools import screen_calls
 from runners.history import parse_arguments
 from runners.tools.base import WAIT, Effect, Toolbox, Use
 from runners.work import Work
+from sessions_app.coordination import presence
 from sessions_app.lifecycle import calls
 from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Call
@@ -76,7 +77,11 @@ def _attempt(use: Use) -> Any:
             arguments = parse_arguments(use.call.arguments)
         except ValueError as error:
             raise Invalid(f"the arguments are not valid JSON: {error}.") from None
-        return use.tools[use.call.name].run(use, arguments)
+        tool = use.tools[use.call.name]
+        if tool.effect is Effect.OUTSIDE and use.work.lease.root.on_record:
+            presence.require_free(use.session)
+            release_connection()
+        return tool.run(use, arguments)
     except Refusal as refusal:
         return f"Error: {refusal.message}"
 

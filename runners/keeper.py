@@ -18,6 +18,7 @@ from runners import hosting
 from runners.backlog import Backlog, Job
 from runners.harnesses import registry
 from sessions_app import metrics
+from sessions_app.coordination import sweeps
 from sessions_app.lifecycle import endings, pruning, recovery, scheduling, timers, verdicts
 from sessions_app.models import Runner, Turn
 
@@ -29,6 +30,7 @@ PRUNE_SECONDS = 600
 SWEEPS: tuple[Callable[[], None], ...] = (
     verdicts.expire,
     timers.fire_due,
+    sweeps.run,
     hosting.sweep,
     endings.time_out,
 )

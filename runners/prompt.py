@@ -2,6 +2,7 @@
 
 from runners import output_schema
 from runners.work import Work
+from sessions_app.coordination.briefing import briefing
 
 DELEGATION = (
     "Sub-agents that you send off work in sessions of their own and see only what you give them. "
@@ -17,4 +18,6 @@ def instructions(work: Work) -> str:
         paragraphs.append(output_schema.instructions(work.spec.delegation.output_schema))
     if work.spec.wakes_later:
         paragraphs.append(DELEGATION)
+    if work.spec.coordination:
+        paragraphs.append(briefing(work.session))
     return "\n\n".join(filter(None, paragraphs))

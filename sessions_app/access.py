@@ -57,7 +57,7 @@ def lists_for(user: User) -> tuple[QuerySet[Session], QuerySet[Session]]:
 
 def reachable_from(session: Session) -> QuerySet[Session]:
     """What the tools of a session may look at."""
-    if _is_private(session):
+    if is_private(session):
         return visible_to(session.owner_id)
     return Session.objects.filter(root_id=session.root_id)
 
@@ -77,7 +77,7 @@ def agents_in(session: Session) -> QuerySet[Agent]:
 
 
 def _startable(session: Session) -> Q:
-    if _is_private(session):
+    if is_private(session):
         return Q(owner=None) | Q(owner_id=session.owner_id)
     return _open_to(session)
 
@@ -116,7 +116,7 @@ def require_use(session: Session) -> None:
         )
 
 
-def _is_private(session: Session) -> bool:
+def is_private(session: Session) -> bool:
     """Whether only its owner reads what the session's tools return, and says what they do."""
     tree = Session.objects.filter(root_id=session.root_id, agent__owner__isnull=False)
     return not (

@@ -2,7 +2,12 @@
 
 from django.db.models import QuerySet
 
-from sessions_app.models import Session
+from omnigent.core.text import Json, cut
+from sessions_app.lifecycle import transcript
+from sessions_app.lifecycle.tree import Tree
+from sessions_app.models import AgentRecord, Item, Session
+
+DISPATCHED, RETURNED = "session.subagent.delegated", "session.subagent.returned"
 
 
 def of(main: Session) -> QuerySet[Session]:
@@ -29,3 +34,23 @@ def answers_to(session: Session, name: str) -> bool:
 def named(main: Session, name: str) -> list[Session]:
     """The sub-agents that answer to a name, the newest first."""
     return [member for member in of(main).order_by("-id") if answers_to(member, name)]
+
+
+def describe(member: Session) -> Json:
+    if member.outside:
+        kind, model = name_of(member).partition(":")[0], member.model_override
+        tasks = AgentRecord.objects.filter(pk=member.id).values_list("task", flat=True)
+    else:
+        kind, model = member.agent_name, member.model_override or next(iter(member.usage), None)
+        tasks = member.tasks.order_by("id").values_list("objective", flat=True)
+    return {"kind": kind, "task": cut(tasks.last() or "", 500), "model": model}
+
+
+def announce(tree: Tree, member: Session, event: str) -> None:
+    """Mark in its parent's transcript that an outside sub-agent left or returned, once each."""
+    parent = tree.session(str(member.parent_id))
+    marks = Item.objects.filter(session=parent, type="resource_event", data__resource_id=member.id)
+    if marks.count() == (DISPATCHED, RETURNED).index(event):
+        status = {"status": member.task_status} if event == RETURNED else {}
+        resource = {"title": member.title, **describe(member), **status}
+        transcript.mark(tree, parent, event, "session", member.id, resource)

@@ -3,15 +3,19 @@
 from typing import Any
 
 from django.contrib.auth.models import User
+from django.db.models import Q
 
 from omnigent.core.db import write_tx
 from omnigent.core.text import to_json
-from sessions_app import catalog
-from sessions_app.coordination import crew
+from sessions_app import catalog, wire
+from sessions_app.coordination import crew, nudges
 from sessions_app.coordination.locking import lock_record
-from sessions_app.lifecycle import sessions
-from sessions_app.lifecycle.tree import Tree, planted
-from sessions_app.models import Agent, Session
+from sessions_app.lifecycle import sessions, transcript
+from sessions_app.lifecycle.tree import Tree, planted, write
+from sessions_app.models import Agent, Nudge, Session
+
+REPORTED = "hook"  # The `response_id` of the items that such a session reported itself.
+SENT_BY_PEOPLE = Q(type="message", data__role="user", created_by__isnull=False)
 
 
 def find(owner: User, external_id: str) -> Session | None:
@@ -55,3 +59,18 @@ def sub_agent(tree: Tree, main: Session, name: str, kind: str = "") -> Session:
     title = f"{kind}:{name}" if kind else name
     fields = {"outside": main.outside or "mcp", "external_session_id": name, "title": title}
     return sessions.spawn(tree, main, main.agent, **fields)
+
+
+def collect(tree: Tree, session: Session) -> list[str]:
+    """Take the nudges and the messages that wait for an outside session. Hold the record."""
+    news = []
+    for nudge in Nudge.objects.filter(record_id=session.id, delivered_at=None).order_by("id"):
+        write(nudge, delivered_at=tree.now)
+        news.append(
+            wire.message_text(transcript.add_input(tree, session, nudges.message(nudge)).data)
+        )
+    if session.unseen:
+        for item in session.items.filter(SENT_BY_PEOPLE, round__gt=session.round).order_by("seq"):
+            news.append(f"[Message from {item.created_by}]\n{wire.message_text(item.data)}")
+        tree.change(session, round=session.round + 1, unseen={})
+    return news

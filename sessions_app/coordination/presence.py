@@ -1,23 +1,21 @@
 """Whether a session is there: hearing from it, and its end."""
 
-from django.db.models import QuerySet
-
 from omnigent.core.errors import Conflict
+from sessions_app.coordination import crew
 from sessions_app.coordination.locking import lock_record
 from sessions_app.lifecycle import elicitations, scheduling
 from sessions_app.lifecycle.tree import Tree, write
 from sessions_app.models import AgentRecord, Elicitation, Hold, Nudge, Question, Session, Work
 
+UNFINISHED = (Session.Task.LAUNCHING, Session.Task.IN_PROGRESS)
+
 
 def main_of(session: Session) -> Session:
     """The session that this one acts under: its root, unless a nearer one was bound itself."""
-    while session.parent and not _mains().filter(session=session).exists():
+    mains = AgentRecord.objects.filter(dispatcher=None)
+    while session.parent and not mains.filter(session=session).exists():
         session = session.parent
     return session
-
-
-def _mains() -> QuerySet[AgentRecord]:
-    return AgentRecord.objects.filter(dispatcher=None)
 
 
 def record_of(session: Session) -> AgentRecord | None:
@@ -32,7 +30,7 @@ def hear(tree: Tree, session: Session, main: Session | None = None) -> AgentReco
     tree.change(tree.root, on_record=True, updated_at=tree.root.updated_at)
     main = main or main_of(session)
     dispatcher = None if main == session else hear(tree, tree.session(main.id), main)
-    signs = {"heard_at": tree.now, "stopped_at": None, "dispatcher": dispatcher}
+    signs = {"heard_at": tree.now, "stopped_at": None, "halted": False, "dispatcher": dispatcher}
     record, _ = AgentRecord.objects.update_or_create(session=session, defaults=signs)
     record.session = session
     return record
@@ -65,8 +63,10 @@ def end(tree: Tree, session: Session, *, halt: bool = False) -> None:
         write(question, closed_at=tree.now)
         elicitations.close(tree, question.elicitation, Elicitation.State.CANCEL)
     for member in members:
-        if member.outside and member.busy:
+        if member.outside and member.task_status in UNFINISHED:
             scheduling.set_status(tree, member, Session.Status.IDLE, Session.Task.CANCELLED)
+        if member.outside and member.parent_id:
+            crew.announce(tree, member, crew.RETURNED)
 
 
 def hold_on(session: Session) -> Hold | None:
@@ -84,9 +84,19 @@ def hold_refusal(hold: Hold) -> Conflict:
     )
 
 
-def require_no_hold(session: Session) -> None:
+def is_halted(session: Session) -> bool:
+    return bool(session.outside) and AgentRecord.objects.filter(pk=session.id, halted=True).exists()
+
+
+def require_free(session: Session) -> None:
+    """Raises `Conflict` if the session may not write."""
     if hold := hold_on(session):
         raise hold_refusal(hold)
+    if is_halted(session) or is_halted(main_of(session)):
+        raise Conflict(
+            "The user stopped this session. Join an environment again only when asked to go on.",
+            code="stopped",
+        )
 
 
 def why_offline(record: AgentRecord) -> str | None:

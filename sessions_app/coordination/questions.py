@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from omnigent.core.text import Json
 from sessions_app.lifecycle import elicitations
-from sessions_app.lifecycle.tree import Tree
+from sessions_app.lifecycle.tree import Tree, sweep
 from sessions_app.models import Elicitation, Question, Session
 
 PATIENCE = timedelta(days=30)
@@ -24,3 +24,10 @@ def ask(tree: Tree, session: Session, question: Question) -> None:
         params={"mode": "form", "requestedSchema": schema},
     )
     question.save()
+
+
+def withdraw_orphans() -> None:
+    """The questions of a removed environment are in trees that its removal could not lock."""
+    orphans = elicitations.pending().filter(kind=Elicitation.Kind.DECISION, question=None)
+    cancel = Elicitation.State.CANCEL
+    sweep(orphans, "session__root_id", lambda tree, asked: elicitations.close(tree, asked, cancel))

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db.models import Model
 
-from omnigent.core.text import Json, cut
+from omnigent.core.text import Json
 from sessions_app import wire
 from sessions_app.coordination import crew, presence
 from sessions_app.models import (
@@ -92,23 +92,24 @@ def _record(record: AgentRecord) -> Json:
         "dispatcher_id": record.dispatcher_id,
         "commands": list(record.commands.values()),
         "failure": session.error and session.error["message"],
-        "compactions": record.compactions,
+        "compactions": record.compactions or _compactions(session),
         "heard_at": show(record.heard_at),
     }
 
 
+def _compactions(session: Session) -> list[int]:
+    marks = session.items.filter(type="compaction").order_by("-seq")
+    return [show(at) for at in marks.values_list("created_at", flat=True)[:50]][::-1]
+
+
 @show.register
 def _sub_agent(session: Session) -> Json:
-    record, dispatch = presence.record_of(session), session.tasks.order_by("id").last()
-    kind = crew.name_of(session).partition(":")[0] if session.outside else session.agent_name
     reports = Report.objects.filter(subagent_id=session.id).order_by("id")
     return {
         "id": session.id,
         "object": "sub_agent",
         "name": crew.name_of(session),
-        "kind": kind,
-        "task": cut(dispatch.objective if dispatch else record.task if record else "", 500),
-        "model": session.model_override or next(iter(session.usage), None),
+        **crew.describe(session),
         "running": session.busy,
         "status": session.task_status,
         "report_id": reports.values_list("id", flat=True).last(),

@@ -104,6 +104,8 @@ def interrupt(tree: Tree, session: Session, reason: str = "") -> None:
     requests.withdraw(tree, session)
     if task := dispatches.open_ones().filter(child=session).order_by("id").first():
         cancel(tree, task, reason)
+    elif session.outside and session.busy:
+        stop(tree, session, reason)
     elif session.active_turn_id:
         _cancel_response(tree, session)
         dispatches.start_waiting(tree, session)

@@ -44,14 +44,18 @@ def check(tree: Tree, session: Session, data: Json) -> None:
 
 def take(tree: Tree, session: Session, data: Json, **options: Any) -> Item:
     """`post` for a message that has passed `check`."""
-    text = wire.message_text(data)
-    if session.title is None and session.parent_id is None and text.strip():
-        first = next(b["text"] for b in data["content"] if b.get("text", "").strip())
-        tree.change(session, title=" ".join(first[:1000].split())[:TITLE_LENGTH])
-        tree.emit(session, "session.title", title=session.title)
+    entitle(tree, session, data)
     if session.paused:  # The sender would otherwise wait in silence.
         tree.emit(session, "session.status", status=session.status, error=session.error)
     return deliver(tree, session, data, **options)
+
+
+def entitle(tree: Tree, session: Session, data: Json) -> None:
+    """A top-level session with no title takes it from its first message."""
+    if session.title is None and session.parent_id is None and wire.message_text(data).strip():
+        first = next(b["text"] for b in data["content"] if b.get("text", "").strip())
+        tree.change(session, title=" ".join(first[:1000].split())[:TITLE_LENGTH])
+        tree.emit(session, "session.title", title=session.title)
 
 
 def deliver(

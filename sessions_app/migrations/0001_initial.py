@@ -141,6 +141,7 @@ class Migration(migrations.Migration):
                 ('commands', models.JSONField(blank=True, default=dict, help_text='Tool calls in progress.')),
                 ('launches', models.JSONField(blank=True, default=list, help_text='Sub-agents about to start.')),
                 ('task', models.TextField(blank=True)),
+                ('briefed_on', models.CharField(blank=True, max_length=32)),
                 ('asking', models.BooleanField(default=False, help_text='It waits for its user.')),
                 ('compacting', models.BooleanField(default=False)),
                 ('compactions', models.JSONField(blank=True, default=list)),

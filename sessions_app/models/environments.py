@@ -85,6 +85,7 @@ class AgentRecord(models.Model):
     commands = models.JSONField(default=dict, blank=True, help_text="Tool calls in progress.")
     launches = models.JSONField(default=list, blank=True, help_text="Sub-agents about to start.")
     task = models.TextField(blank=True)
+    briefed_on = models.CharField(max_length=32, blank=True)
     asking = models.BooleanField(default=False, help_text="It waits for its user.")
     compacting = models.BooleanField(default=False)
     compactions = models.JSONField(default=list, blank=True)

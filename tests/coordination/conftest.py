@@ -1,15 +1,13 @@
 """Each test has a user of its own on the shared server, since rules and defaults are a user's."""
 
-import secrets
-
 import pytest
 
 from tests.support.coordination import Place
 
 
 @pytest.fixture
-def api(server):
-    with server.api(f"user-{secrets.token_hex(4)}") as client:
+def api(person):
+    with person() as client:
         yield client
 
 

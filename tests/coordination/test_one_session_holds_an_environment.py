@@ -8,6 +8,8 @@ import pytest
 from tests.support.api import Session, ok
 from tests.support.coordination import Place, refused
 
+pytestmark = pytest.mark.both_modes
+
 
 def test_a_held_environment_refuses_a_switch_and_names_its_holder(place, start):
     first, second = start(), start()

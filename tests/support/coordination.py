@@ -1,8 +1,9 @@
 """An environment, in the words that tests use."""
 
 import secrets
+import uuid
 
-from tests.support.api import ok
+from tests.support.api import Session, ok
 
 
 class Place:
@@ -42,3 +43,32 @@ def refused(response, status=409):
     """The message of a refusal."""
     assert response.status_code == status, response.text
     return response.json()["error"]["message"]
+
+
+class Terminal(Session):
+    """A Claude Code session, as the server hears it through the hooks."""
+
+    def __init__(self, api, place=None):
+        self.api, self.uuid = api, str(uuid.uuid4())
+        self.query = {"environment": place.name} if place else {}
+        self.greeting = self.context("SessionStart", source="startup")
+        (row,) = ok(api.get("/v1/sessions", params={"limit": 1}))["data"]
+        super().__init__(api, row["id"])
+
+    def hook(self, event, **fields):
+        body = {"hook_event_name": event, "session_id": self.uuid, **fields}
+        return ok(self.api.post("/v1/hooks/claude", params=self.query, json=body))
+
+    def context(self, event="PostToolUse", **fields):
+        """What the answer to a hook tells the model."""
+        output = self.hook(event, **fields).get("hookSpecificOutput", {})
+        return output.get("additionalContext", "")
+
+    def denial(self, tool="Write", **fields):
+        """Why it may not use a tool, or None."""
+        answer = self.hook("PreToolUse", tool_name=tool, tool_use_id="use", **fields)
+        return answer.get("hookSpecificOutput", {}).get("permissionDecisionReason")
+
+    @property
+    def record(self):
+        return self.get("/presence")

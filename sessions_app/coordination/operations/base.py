@@ -25,6 +25,7 @@ Row = TypeVar("Row", bound=Model)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 Id = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Blank = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, pattern=environments.NAME)]
 Line = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
 Detail = Annotated[str, StringConstraints(max_length=100_000)]
@@ -127,8 +128,9 @@ class Operation:
         return " ".join((inspect.getdoc(self.function) or "").split())
 
     def run(self, caller: Caller, arguments: Json) -> Any:
-        """A row, a queryset or plain JSON. Raises a `Refusal` before anything is written."""
-        checked = self.signature.check(arguments)
+        """A row, a queryset or plain JSON. An empty argument counts as not given."""
+        given = {key: value for key, value in arguments.items() if value != ""}
+        checked = self.signature.check(given)
         if self.right is Right.PERSON and caller.session:
             raise Forbidden("Only a person may do this, not a session.")
         if self.right in (Right.READ, Right.PERSON):  # A person's operation locks what it needs.
@@ -143,7 +145,7 @@ class Operation:
         if self.right is Right.MOVE and caller.by_hand and not caller.agent:
             caller.main = session
         if self.right is not Right.MOVE:
-            presence.require_no_hold(caller.session)
+            presence.require_free(caller.session)
         if caller.is_sub_agent and self.right is not Right.WORK:
             raise Forbidden(
                 "A sub-agent may not do this. Pass what you found to the main agent, which can."
@@ -160,9 +162,7 @@ class Operation:
 OPERATIONS: dict[str, Operation] = {}
 
 
-def _who(
-    environment: Id | None = None, session_id: Id | None = None, agent: Id | None = None
-) -> None:
+def _who(environment: Blank = "", session_id: Blank = "", agent: Blank = "") -> None:
     """The arguments that every operation takes."""
 
 

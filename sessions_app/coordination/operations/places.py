@@ -10,7 +10,7 @@ from omnigent.core.errors import Conflict, Forbidden, NotFound
 from omnigent.core.text import Json
 from sessions_app import access, accounts
 from sessions_app.access import Level
-from sessions_app.coordination import environments, seats
+from sessions_app.coordination import environments, questions, seats
 from sessions_app.coordination.operations.base import Caller, Id, Line, Name, Right, operation
 from sessions_app.lifecycle import endings
 from sessions_app.lifecycle.tree import write
@@ -62,6 +62,7 @@ def delete(caller: Caller) -> Json:
         environment = _owned(caller)
         environments.require_vacant(environment)
         Environment.objects.filter(id=environment.id).delete()
+    questions.withdraw_orphans()
     return {"id": environment.id, "object": "environment.deleted", "deleted": True}
 
 

@@ -1,0 +1,41 @@
+"""`hooks`: the settings that connect an agent in a terminal to this server."""
+
+import json
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import CommandParser
+
+from omnigent import datadir, startup
+from omnigent.management import base
+from sessions_app import accounts
+from sessions_app.coordination import environments, operations
+from sessions_app.coordination.claude import settings as claude
+
+
+class Command(base.Command):
+    help = "Print the settings that connect Claude Code to this server. They hold a new token."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("program", choices=["claude"])
+        parser.add_argument(
+            "--user", metavar="NAME", default=accounts.ADMIN, help="whose sessions they are"
+        )
+        parser.add_argument(
+            "--environment", metavar="NAME", help="where they start; it is made if need be"
+        )
+        parser.add_argument("--url", help="the server's address (default: where it last listened)")
+        parser.add_argument(
+            "--mcp", action="store_true", help="print the MCP server's entry in place of the hooks"
+        )
+
+    def handle(self, *, user: str, environment: str | None, url: str | None, **more: Any) -> str:
+        startup.prepare()
+        owner = accounts.user_named(user)
+        if environment and not environments.lookup(owner, environment):
+            environment = operations.run("environment.create", owner, name=environment).name
+        url = url or settings.PUBLIC_URL or datadir.last_url(settings.DATA_DIR)
+        url = (url or f"http://127.0.0.1:{settings.PORT}").rstrip("/")
+        token = accounts.issue_token(owner, "Claude Code")
+        made = claude.mcp(url, token) if more["mcp"] else claude.hooks(url, token, environment)
+        return json.dumps(made, indent=2)

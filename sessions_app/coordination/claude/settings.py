@@ -1,0 +1,35 @@
+"""The settings that connect Claude Code to a server."""
+
+import shlex
+from urllib.parse import urlencode
+
+from omnigent.core.text import Json
+from sessions_app.coordination.claude.hooks import EVENTS, MCP_NAME
+
+TIMEOUT_SECONDS = 10
+
+
+def hooks(server: str, token: str, environment: str | None) -> Json:
+    url = f"{server}/v1/hooks/claude"
+    if environment:
+        url += f"?{urlencode({'environment': environment})}"
+    curl = [
+        *("curl", "--silent", "--fail", "--globoff", "--data-binary", "@-"),
+        *("--header", "Content-Type: application/json"),
+        *("--header", f"Authorization: Bearer {token}", url),
+    ]
+    by_http = {"type": "http", "url": url, "headers": _headers(token)}
+    by_command = {"type": "command", "command": shlex.join(curl)}
+    # Claude Code runs no HTTP hook for SessionStart.
+    ways = dict.fromkeys(EVENTS, by_http) | {"SessionStart": by_command}
+    timeout = {"timeout": TIMEOUT_SECONDS}
+    return {"hooks": {event: [{"hooks": [way | timeout]}] for event, way in ways.items()}}
+
+
+def mcp(server: str, token: str) -> Json:
+    entry = {"type": "http", "url": f"{server}/mcp", "headers": _headers(token)}
+    return {"mcpServers": {MCP_NAME: entry}}
+
+
+def _headers(token: str) -> Json:
+    return {"Authorization": f"Bearer {token}"}

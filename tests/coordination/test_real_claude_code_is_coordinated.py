@@ -1,0 +1,151 @@
+"""The real Claude Code, with the settings that `manage.py hooks` prints and a scripted model."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.agents import calls
+from tests.support.api import Session, ok
+from tests.support.model import Reply, call
+from tests.support.processes import need
+from tests.support.servers import Server
+
+MODEL = "claude-sonnet-4-5"
+OFF = (
+    "NONESSENTIAL_TRAFFIC",
+    "OFFICIAL_MARKETPLACE_AUTOINSTALL",
+    "AUTO_MEMORY",
+    "BACKGROUND_TASKS",
+)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """One that asks for tokens."""
+    server = Server(tmp_path_factory.mktemp("claude"), flags=()).start()
+    yield server
+    server.close()
+    assert "Traceback" not in server.output, server.output
+
+
+@pytest.fixture
+def api(server):
+    with server.api() as client:
+        yield client
+
+
+@pytest.fixture
+def claude(server, place, model, tmp_path):
+    """Runs one prompt to its end, in `tmp_path`."""
+    need("curl")
+    cli = Path(pytest.importorskip("claude_agent_sdk").__file__).parent / "_bundled" / "claude"
+    home = tmp_path / "home"
+    home.mkdir()
+    for name, flags in (("settings", ["--environment", place.name]), ("mcp", ["--mcp"])):
+        (home / f"{name}.json").write_text(server.manage("hooks", "claude", *flags).stdout)
+    env = {
+        "PATH": os.environ["PATH"],
+        "HOME": str(home),
+        "CLAUDE_CONFIG_DIR": str(home),
+        "ANTHROPIC_BASE_URL": model.url.removesuffix("/v1"),
+        "ANTHROPIC_API_KEY": "dummy",
+        "ENABLE_TOOL_SEARCH": "false",
+        **{f"DISABLE_{name}": "1" for name in ("TELEMETRY", "ERROR_REPORTING", "AUTOUPDATER")},
+        **{f"CLAUDE_CODE_DISABLE_{name}": "1" for name in OFF},
+    }
+
+    def run(prompt, *flags):
+        command = [cli, "-p", prompt, "--model", MODEL, "--permission-mode", "default", *flags]
+        command += ["--mcp-config", home / "mcp.json", "--allowedTools", "Write,mcp__omnigent"]
+        return subprocess.run(
+            command,
+            env=env,
+            cwd=tmp_path,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=150,
+        )
+
+    return run
+
+
+def write(path):
+    return calls(call("Write", {"file_path": str(path), "content": "Hello."}))
+
+
+def heard(asked):
+    return "\n".join(piece.text or "" for piece in asked.pieces)
+
+
+def latest_session(api):
+    rows = ok(api.get("/v1/sessions", params={"agent_name": "claude"}))["data"]
+    return Session(api, rows[0]["id"])
+
+
+def test_it_is_seen_is_nudged_and_cannot_write_once_evicted(
+    api, place, model, claude, start, tmp_path
+):
+    place.do("facts", title="The gate sticks.")
+    place.do("switch", rival := start())
+    rival.event("stop_session")
+    seen = {}
+
+    def nudge_and_write(asked):
+        seen.update(place.list("agents")[-1])
+        place.do("nudges", title="The build is red")
+        return write(tmp_path / "before.txt")
+
+    def evict_and_write(asked):
+        place.do("claim", rival, reason="it was left open")
+        return write(tmp_path / "after.txt")
+
+    task = {"description": "count lines", "prompt": "Count.", "subagent_type": "general-purpose"}
+    model.script(
+        MODEL,
+        nudge_and_write,
+        calls(call("mcp__omnigent__sys_environment", {"action": "grant"})),
+        calls(call("Agent", task)),
+        calls(call("mcp__omnigent__sys_todo", {"action": "add", "title": "From below"})),
+        "Two lines.",
+        evict_and_write,
+        "I am on hold.",
+    )
+
+    done = claude("Look after the gate.")
+
+    assert done.stdout.strip() == "I am on hold.", done.stderr
+    requests, session = model.requests(MODEL), latest_session(api)
+    assert (seen["id"], seen["provider"], seen["status"]) == (session.id, "claude", "working")
+    assert "The gate sticks." in heard(requests[0])
+    assert "The build is red" in heard(requests[1])
+    assert [path.name for path in tmp_path.glob("*.txt")] == ["before.txt"]
+    assert f"claimed by session {rival.id} (it was left open)" in requests[-1].outputs[-1]
+    (child,) = session.children()
+    assert child.texts("assistant") == ["Two lines."]
+    assert [todo["session_id"] for todo in place.list("todos")] == [child.id]
+    assert session.items("resource_event")[-1]["resource"]["task"] == "count lines"
+    assert (session.get()["title"], session.get("/presence")["status"]) == (
+        "Look after the gate.",
+        "stopped",
+    )
+
+    claude("/compact", "--continue")
+
+    assert len(session.get("/presence")["compactions"]) == len(session.items("compaction")) == 1
+
+
+def test_it_is_stopped_from_the_server_and_its_errors_are_seen(api, place, model, claude, tmp_path):
+    def stop_and_write(asked):
+        place.do("stop")
+        return write(tmp_path / "late.txt")
+
+    model.script(MODEL, stop_and_write)
+    claude("Write late.")
+    assert (list(tmp_path.glob("*.txt")), len(model.requests(MODEL))) == ([], 1)
+
+    model.always(MODEL, Reply("out of credits", status=400))
+    claude("Go on.", "--continue")
+    assert "out of credits" in latest_session(api).get("/presence")["failure"]
