@@ -544,6 +544,7 @@ class Migration(migrations.Migration):
             fields=[
                 ('id', models.CharField(default=omnigent.core.ids.new_id, editable=False, max_length=32, primary_key=True, serialize=False)),
                 ('response_id', models.CharField(max_length=200)),
+                ('source_key', models.CharField(blank=True, help_text='If imported.', max_length=32, null=True)),
                 ('agent_name', models.CharField(max_length=200)),
                 ('provider', models.CharField(max_length=200)),
                 ('model', models.TextField()),
@@ -729,6 +730,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='call',
             index=models.Index(condition=models.Q(('question__isnull', False)), fields=['state'], name='call_asks'),
+        ),
+        migrations.AddConstraint(
+            model_name='usage',
+            constraint=models.UniqueConstraint(condition=models.Q(('source_key__isnull', False)), fields=('source_key',), name='imported_once'),
         ),
         migrations.AddConstraint(
             model_name='work',

@@ -15,6 +15,7 @@ class Usage(models.Model):
         Session, models.DO_NOTHING, related_name="model_calls", db_constraint=False
     )
     response_id = models.CharField(max_length=200)
+    source_key = models.CharField(max_length=32, null=True, blank=True, help_text="If imported.")
     agent_name = models.CharField(max_length=200)
     provider = models.CharField(max_length=200)
     model = models.TextField()
@@ -28,6 +29,13 @@ class Usage(models.Model):
 
     class Meta:
         verbose_name_plural = "usage"
+        constraints = [
+            models.UniqueConstraint(
+                fields=["source_key"],
+                condition=models.Q(source_key__isnull=False),
+                name="imported_once",
+            )
+        ]
 
     def __str__(self) -> str:
         return self.model
