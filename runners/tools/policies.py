@@ -15,7 +15,8 @@ from sessions_app.policies import registry
 
 
 def offer(work: Work) -> Iterator[Tool]:
-    if not work.session.is_subtask:
+    wanted = work.spec.policies or sys_add_policy.name in work.spec.builtins
+    if wanted and not work.session.is_subtask:
         yield from (sys_policy_registry, sys_add_policy)
 
 

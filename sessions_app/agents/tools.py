@@ -19,6 +19,7 @@ BUILTINS = (
     "search_conversations",
     "web_search",
     "web_fetch",
+    "sys_add_policy",
 )
 _ALWAYS_TAKEN = ("load_skill", "read_skill_file", "list_comments", "update_comment")
 
@@ -93,7 +94,8 @@ def read_builtins(tools: Section, names: ToolNames) -> list[str]:
         if name not in BUILTINS:
             tools.warn(("builtins", index), f"is skipped: there is no builtin {name[:60]!r}")
         elif name not in found:
-            names.claim(name, tools.file, (*tools.path, "builtins", index))
+            if not name.startswith("sys_"):  # No other tool can have such a name.
+                names.claim(name, tools.file, (*tools.path, "builtins", index))
             found.append(name)
     return found
 

@@ -61,3 +61,9 @@ def test_a_spawning_agent_lists_agents_and_models_without_keys(api, actor):
     assert unknown["error"] == "session_not_found"
     assert models["scout"] == {"harness": "openai-agents", "models": [scout.model_name]}
     assert "key-of" not in "".join(outputs)
+
+
+def test_an_agent_without_policies_can_ask_for_the_policy_tools(api, actor):
+    agent = actor(tools={"builtins": ["sys_add_policy"]})
+    api.start(agent.file).ask("Hi.")
+    assert {"sys_add_policy", "sys_policy_registry"} <= set(agent.requests[0].tools)
