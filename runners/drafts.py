@@ -1,6 +1,7 @@
 """A model's answer as the items that it becomes."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from omnigent.core.ids import new_id
 from omnigent.core.text import clean
@@ -34,12 +35,7 @@ def drafted(answer: Answer, agent_name: str, tools: Toolbox) -> tuple[Sequence[D
 
 
 def _native_draft(entry: Native, agent_name: str) -> Draft:
-    private = {
-        "kind": entry.kind,
-        "origin": entry.origin,
-        "payload": entry.payload,
-        "summary": entry.summary,
-    }
+    private = asdict(entry)
     if entry.kind == "native_tool":
         return Draft(entry.kind, clean({"item": entry.payload}), clean(private))
     summary = [{"type": "summary_text", "text": entry.summary}] if entry.summary else []

@@ -55,6 +55,7 @@ class Native:
     origin: str
     payload: Json
     summary: str = ""
+    afresh: bool = False  # Written without the earlier ones, which the provider had refused.
 
 
 Output = Message | ToolCall | Native

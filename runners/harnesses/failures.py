@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from omnigent.core.text import clean, cut, to_json
-from runners.harnesses.base import Message, ModelError, Request
+from runners.harnesses.base import Message, ModelError, Native, Request
 from runners.harnesses.endpoint import Endpoint
 
 TOO_LONG = re.compile(
@@ -18,9 +18,18 @@ TOO_LONG = re.compile(
 )
 NO_QUOTA = re.compile(r"insufficient[ _](quota|balance)|credit balance|billing_", re.I)
 ATTACHMENT = re.compile(r"image|pdf|document|\bfile|vision|multimodal", re.I)
+SEALED = re.compile(
+    r"thinking\W+block|encrypted[ _]content|type 'reasoning'|'reasoning' item", re.I
+)
 KEY_LIKE = re.compile(r"\bsk-[\w*.-]{4,}|[\w-]*\*{3,}[\w-]*")
 # An error inside a stream has no HTTP status. One that is not named here is taken as a 500.
-STATUS_OF_KIND = {"invalid": 400, "rate_limit": 429, "authentication": 401, "permission": 403}
+STATUS_OF_KIND = {
+    "rate_limit": 429,
+    "authentication": 401,
+    "permission": 403,
+    "not_found": 404,
+    **dict.fromkeys(("invalid", "policy", "mismatch", "image"), 400),
+}
 
 
 def failure(
@@ -42,7 +51,9 @@ def failure(
     status = status or next((code for word, code in STATUS_OF_KIND.items() if word in kind), 500)
 
     code, advice = _diagnose(request, status, f"{kind} {said}")
-    passing = status in request.executor.retry.retryable_status_codes
+    advised = (headers or {}).get("x-should-retry")  # Both vendors' clients obey it.
+    usual = status in request.executor.retry.retryable_status_codes
+    passing = advised == "true" or (usual and advised != "false")
     return ModelError(
         code,
         f"{endpoint.provider} answered {status} for the model {request.executor.model!r}: "
@@ -67,6 +78,8 @@ def _diagnose(request: Request, status: int, said: str) -> tuple[str, str]:
         return "authentication_failed", "Check the API key, and that it may use this model."
     if status == 429:
         return "rate_limit_exceeded", "Try again later, or run fewer agents at once."
+    if SEALED.search(said) and any(isinstance(entry, Native) for entry in request.history):
+        return "reasoning_refused", ""
     if ATTACHMENT.search(said) and any(
         not isinstance(part, str)
         for entry in request.history
@@ -79,7 +92,7 @@ def _diagnose(request: Request, status: int, said: str) -> tuple[str, str]:
             "Check executor.model and the base URL. "
             "A server that has only Chat Completions needs use_responses: false."
         )
-    if status >= 500 or status == 408:
+    if status >= 500 or status in (408, 409):
         return "provider_error", "Try again later, or name executor.fallback_models."
     return "invalid_request", "Check the model's options in the agent file."
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import groupby
 
 from omnigent.core.abort import Abort
@@ -31,12 +32,15 @@ ENDINGS: dict[str, wire.Ending] = {
     "max_tokens": "cut_off",
     "model_context_window_exceeded": "cut_off",
     "refusal": "refused",
+    "schema_enforcement_failed": "refused",
     "pause_turn": "paused",
 }
 # Models up to 4.5 think within a budget of tokens. Later ones take an effort, and no budget.
 BUDGETED = re.compile(r"claude-3|claude-[a-z]+-4(-[015])?(?![-.]?[6-9])")
 BUDGETS = {"low": 2000, "medium": 8000, "high": 16000, "xhigh": 24000, "max": 28000}
 EFFORTS = {"minimal": "low", "ultra": "max"}
+# The client's own version of the API refuses these options, for every model.
+SAMPLING, SAMPLING_VERSION = {"temperature", "top_p", "top_k"}, {"anthropic-version": "2023-06-01"}
 
 
 def run(request: Request, listener: Listener, abort: Abort) -> Answer:
@@ -44,11 +48,11 @@ def run(request: Request, listener: Listener, abort: Abort) -> Answer:
     origin = wire.origin_of(request, endpoint, PATH)
     output: list[Output] = []
     used = [0, 0, 0, 0]
+    headers = SAMPLING_VERSION if SAMPLING & request.executor.options.keys() else None
+    reader = partial(read, listener=listener, origin=origin)
     for _ in range(MAX_PAUSES):  # The provider pauses a long search, to be asked to go on.
         body = _body(request, _messages([*request.history, *output], origin))
-        reply = wire.exchange(
-            request, endpoint, PATH, body, lambda events: read(events, listener, origin), abort
-        )
+        reply = wire.exchange(request, endpoint, PATH, body, reader, abort, headers)
         output += reply.output
         used = [total + (more or 0) for total, more in zip(used, reply.tokens, strict=True)]
         if reply.ending != "paused":

@@ -1,10 +1,11 @@
 """Getting an answer from a model in spite of passing failures."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import replace
 
 from omnigent.core.abort import Abort
-from runners.harnesses.base import Answer, Entry, Listener, Message, ModelError, Request
+from runners.harnesses.base import Answer, Entry, Listener, Message, ModelError, Native, Request
 from runners.harnesses.registry import harness_for
 from sessions_app.agents.spec import Retry
 
@@ -15,6 +16,7 @@ NO_FALLBACK = {"context_length_exceeded", "harness_not_configured", "private_add
 
 def answer(request: Request, listener: Listener, abort: Abort) -> Answer:
     """Ask the agent's model, then each of its fallbacks. Raises the last `ModelError`."""
+    request = replace(request, history=_still_accepted(request.history))
     fallbacks = request.executor.fallback_models
     for number, fallback in enumerate(fallbacks, 1):
         try:
@@ -29,14 +31,19 @@ def answer(request: Request, listener: Listener, abort: Abort) -> Answer:
 
 def _with_retries(request: Request, listener: Listener, abort: Abort) -> Answer:
     harness, retry = harness_for(request.executor), request.executor.retry
-    attempt = 0
+    attempt, afresh = 0, False
     while True:
         abort.check()
         attempt += 1
         try:
-            return harness(request, listener, abort)
+            given = harness(request, listener, abort)
+            return _begun_afresh(given) if afresh else given
         except ModelError as error:
-            if error.code == "attachment_refused":
+            if error.code == "reasoning_refused":
+                # It is sealed to an account, or to the prompt, tools and messages before it.
+                history = _without_native(request.history)
+                request, delay, afresh = replace(request, history=history), 0.0, True
+            elif error.code == "attachment_refused":
                 # The file stays in the history, so it would fail every later turn as well.
                 history = [_without_attachments(entry, error) for entry in request.history]
                 request, delay = replace(request, history=history), 0.0
@@ -55,6 +62,23 @@ def _delay(retry: Retry, attempt: int, error: ModelError) -> float:
         return error.retry_after * (random.uniform(1, 1.1) if retry.jitter else 1)
     backoff = min(retry.backoff_base_s * 2 ** (attempt - 1), retry.backoff_max_s)
     return backoff * (random.uniform(0.5, 1) if retry.jitter else 1)
+
+
+def _still_accepted(history: Sequence[Entry]) -> Sequence[Entry]:
+    for at in reversed(range(len(history))):
+        if isinstance(entry := history[at], Native) and entry.afresh:
+            return [*_without_native(history[:at]), *history[at:]]
+    return history
+
+
+def _without_native(history: Sequence[Entry]) -> list[Entry]:
+    return [entry for entry in history if not isinstance(entry, Native)]
+
+
+def _begun_afresh(given: Answer) -> Answer:
+    first = next((entry for entry in given.output if isinstance(entry, Native)), None)
+    output = [replace(first, afresh=True) if first and e is first else e for e in given.output]
+    return replace(given, output=output)
 
 
 def _without_attachments(entry: Entry, error: ModelError) -> Entry:

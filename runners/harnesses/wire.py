@@ -51,6 +51,7 @@ def exchange(
     body: Json,
     read: Callable[[Iterator[Json]], Reply | None],
     abort: Abort,
+    headers: dict[str, str] | None = None,
 ) -> Reply:
     """Post `body`, and give its events to `read`, which returns None if the last never came."""
     sdk, client = import_module(endpoint.vendor), _client(endpoint)
@@ -59,7 +60,7 @@ def exchange(
             response = client.post(
                 path,
                 content=json.dumps(body, separators=(",", ":")).encode(),
-                options={"timeout": timeout_of(request)},
+                options={"timeout": timeout_of(request), "headers": headers or {}},
                 cast_to=object,
                 stream=True,
                 stream_cls=sdk.Stream[object],

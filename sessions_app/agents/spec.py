@@ -24,7 +24,7 @@ class Retry(Part):
     backoff_max_s: NonNegativeFloat = 60
     jitter: bool = True
     timeout_per_request_s: Seconds = 300
-    retryable_status_codes: tuple[int, ...] = (408, 429, 500, 502, 503, 504, 529)
+    retryable_status_codes: tuple[int, ...] = (408, 409, 429, 500, 502, 503, 504, *range(520, 530))
 
 
 class Price(Part):

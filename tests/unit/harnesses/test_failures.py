@@ -24,6 +24,9 @@ def failure_of(*args, **fields):
     [
         (Reply(status=429), "rate_limit_exceeded"),
         (Reply(status=529), "provider_error"),
+        (Reply(status=409), "provider_error"),
+        (Reply(status=524), "provider_error"),
+        (Reply(status=400, headers={"x-should-retry": "true"}), "invalid_request"),
         (Reply("half an", cut=True), "connection_error"),
         (Reply(events=['data: {"type": "ping"}\n\n']), "connection_error"),
         (Reply(events=['data: {"cut in the mid']), "connection_error"),
@@ -41,6 +44,10 @@ def test_a_passing_failure_is_retried(model, wire, reply, code):
     ("reply", "code"),
     [
         (Reply(status=400), "invalid_request"),
+        (Reply(status=500, headers={"x-should-retry": "false"}), "provider_error"),
+        (Reply(events=[{"error": {"code": "bio_policy"}}]), "invalid_request"),
+        (Reply(events=[{"error": {"code": "data_residency_mismatch"}}]), "invalid_request"),
+        (Reply("Invalid `signature` in `thinking` block", status=400), "invalid_request"),
         (Reply(status=401), "authentication_failed"),
         (Reply(status=404), "model_not_found"),
         (Reply(status=429, code="insufficient_quota"), "insufficient_quota"),

@@ -221,3 +221,11 @@ def test_a_model_that_has_phases_gets_them_back(model):
         item["phase"] for item in model.requests("gpt-5.4")[0].body["input"] if "phase" in item
     ]
     assert phases == ["commentary", "final_answer"]
+
+
+def test_sampling_options_go_to_the_version_of_anthropics_api_that_has_them(model):
+    ask(executor("anthropic", model.url, options={"temperature": 0.2}))
+    ask(executor("anthropic", model.url))
+    sampled, plain = (asked.headers.get_all("anthropic-version") for asked in model.requests("m"))
+    assert sampled == ["2023-06-01"]
+    assert plain[0] > sampled[0]
