@@ -71,7 +71,7 @@ def _attempt(use: Use) -> Any:
     """The tool's result. A refusal is a result too."""
     try:
         if use.call.name not in use.tools:
-            offered = ", ".join(use.tools) or "none"
+            offered = ", ".join(name for name, tool in use.tools.items() if tool.listed) or "none"
             raise Invalid(f"there is no tool named {use.call.name!r}. The tools are: {offered}.")
         try:
             arguments = parse_arguments(use.call.arguments)

@@ -32,6 +32,7 @@ class Message(Authored):
     content: list[Annotated[TextBlock | FileBlock, Field(discriminator="type")]] = Field(
         min_length=1
     )
+    user_authored: bool | None = None
     is_meta: bool | None = None
     interrupted: bool | None = None
 

@@ -49,6 +49,7 @@ class Tool:
     run: Callable[[Use, Json], Any]
     gives_result: bool = False
     for_client: bool = False
+    listed: bool = True  # Else it runs when called, and the model is not told of it.
 
     @cached_property
     def schema(self) -> ToolSchema:

@@ -12,6 +12,7 @@ from omnigent.core.text import Json
 from runners.tools.base import Effect, Tool, Use, tool
 from runners.work import Work
 from sessions_app import access, content
+from sessions_app.agents.executors import harness_name
 from sessions_app.agents.spec import AgentSpec, Effort
 from sessions_app.lifecycle import attachments, dispatches, limits, policies, sessions
 from sessions_app.models import Agent, Session
@@ -32,22 +33,27 @@ class Message(BaseModel, defer_build=True):
     model: Model | None = None
     reasoning_effort: Effort | None = None
     cost_budget: CostBudget | None = None
+    harness: str | None = None
 
 
-CREATE_ONLY = ("file_ids", "model", "reasoning_effort", "cost_budget")
+CREATE_ONLY = ("file_ids", "model", "reasoning_effort", "cost_budget", "harness")
 
 
 def offer(work: Work) -> Iterator[Tool]:
     agents = _sendable(work.spec)
     if agents or work.spec.spawn:
-        roster = "".join(
-            f"\n- {name}: {agent.description or name}" for name, agent in agents.items()
-        )
+        roster = "".join(map(_roster_line, agents.values()))
         description = sys_session_send.description + (f" The sub-agents:{roster}" if roster else "")
         yield sys_session_send.but(description=description, describe=lambda: _send_schema(agents))
         yield sys_session_close
     if work.spec.spawn:
         yield sys_session_create
+
+
+def _roster_line(agent: AgentSpec) -> str:
+    line = f"\n- {agent.name}: {agent.description or agent.name}"
+    others = ", ".join(agent.executor.allowed_harnesses)
+    return f"{line} (args.harness may be: {others})" if others else line
 
 
 def _sendable(spec: AgentSpec) -> dict[str, AgentSpec]:
@@ -106,6 +112,7 @@ def sys_session_send(
             sub_agent_name=agent,
             title=title,
             model_override=message.model,
+            harness_override=_harness(declared, message),
             reasoning_effort=message.reasoning_effort,
             limits={"max_cost_usd": budget.max_cost_usd} if budget.max_cost_usd else {},
         )
@@ -133,6 +140,18 @@ def _send_problem(use: Use, child: Session | None) -> str | None:
     if child.parent_id != use.session.id:
         return "session_out_of_tree"
     return "session_closed" if child.closed else None
+
+
+def _harness(agent: AgentSpec | None, message: Message) -> str | None:
+    if agent is None or not message.harness:
+        return None
+    choices = dict.fromkeys((agent.executor.harness, *agent.executor.allowed_harnesses))
+    if (chosen := harness_name(message.harness)) not in choices:
+        raise Invalid(
+            f"sys_session_send 'harness' must be one that sub-agent '{agent.name}' allows: "
+            f"{', '.join(choices)}"
+        )
+    return chosen
 
 
 def _files(use: Use, message: Message) -> list[File]:

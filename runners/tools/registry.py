@@ -60,6 +60,21 @@ SESSION_TOOLS: tuple[Family, ...] = (
     outputs.offer,
 )
 
+# Omnigent gives these to every agent, so its prompts name them. Where an agent has little use for
+# one it is not listed, and so costs no tokens.
+STANDBY = (
+    agents.sys_agent_get,
+    agents.sys_agent_list,
+    comments.list_comments,
+    comments.update_comment,
+    inbox.sys_cancel_task,
+    policies.sys_add_policy,
+    policies.sys_policy_registry,
+    skills.load_skill,
+)
+ASYNC_STANDBY = (inbox.sys_call_async, inbox.sys_cancel_async, inbox.sys_read_inbox)
+_UNLISTED = {tool.name: tool.but(listed=False) for tool in (*STANDBY, *ASYNC_STANDBY)}
+
 
 def toolbox_for(work: Work) -> Toolbox:
     equipment = [tool for offer in EQUIPMENT for tool in offer(work)]
@@ -68,7 +83,12 @@ def toolbox_for(work: Work) -> Toolbox:
     if work.session.is_subtask and (config := work.spec.subtasks):
         kept = {outputs.sys_read_output.name, *(function.name for function in config.extra_tools)}
         tools = tuple(tool for tool in tools if config.inherits(tool.name) or tool.name in kept)
-    return {tool.name: tool for tool in tools}
+        return {tool.name: tool for tool in tools}
+    standby = (*STANDBY, *ASYNC_STANDBY) if work.spec.async_enabled else STANDBY
+    toolbox = {tool.name: tool for tool in tools}
+    return toolbox | {
+        tool.name: _UNLISTED[tool.name] for tool in standby if tool.name not in toolbox
+    }
 
 
 def schemas(work: Work, tools: Toolbox, history: Sequence[Entry]) -> list[ToolSchema]:
@@ -76,4 +96,4 @@ def schemas(work: Work, tools: Toolbox, history: Sequence[Entry]) -> list[ToolSc
     # A program is told of its tools only when it starts.
     needed = work.host or outputs.is_needed(work, history)
     unneeded = None if needed else outputs.sys_read_output.name
-    return [tool.schema for name, tool in tools.items() if name != unneeded]
+    return [tool.schema for name, tool in tools.items() if tool.listed and name != unneeded]

@@ -105,8 +105,13 @@ def sys_os_shell(
     return shell.run(workspace_for(use.work), command, timeout, use.work.abort)
 
 
-def _failing_as_json(plain: Tool) -> Tool:
+def _reporting(plain: Tool) -> Tool:
+    """It fails as JSON, and tells the stream if it may have changed files."""
+
     def run(use: Use, arguments: Json) -> Any:
+        if plain.effect is Effect.OUTSIDE:
+            event, session = "session.changed_files.invalidated", use.session
+            use.changes.append(lambda tree: tree.emit(session, event, session_id=session.id))
         try:
             return plain.run(use, arguments)
         except Refusal as refusal:
@@ -115,4 +120,4 @@ def _failing_as_json(plain: Tool) -> Tool:
     return plain.but(run=run)
 
 
-_TOOLS = [_failing_as_json(each) for each in (sys_os_read, sys_os_write, sys_os_edit, sys_os_shell)]
+_TOOLS = [_reporting(each) for each in (sys_os_read, sys_os_write, sys_os_edit, sys_os_shell)]

@@ -36,6 +36,7 @@ _ALIASES = {
     "native-agy": "antigravity-native",
     **{f"native-{vendor}": f"{vendor}-native" for vendor in _TERMINALS},
 }
+_TYPES = {"claude_sdk": "claude-sdk", "agents_sdk": "openai-agents"}
 _MODEL_PREFIXES = {
     "openai-agents": ("gpt-", "openai/gpt-", "databricks-gpt-", "xai/grok-"),
     "claude-sdk": ("anthropic/claude-", "databricks-claude-"),
@@ -51,8 +52,9 @@ def read_executor(agent: Section, parent: Executor | None, *, bundle: bool) -> E
         return _settle(empty, {"model": agent.get("executor")}, parent, bundle)
     block = agent.section("executor")
     if bundle:
-        block.choice("type", ("omnigent", "claude_sdk", "agents_sdk"), "omnigent")
+        kind = block.choice("type", ("omnigent", *_TYPES), "omnigent")
         values = _llm(agent.section("llm")) if agent.has("llm") else {}
+        values |= {"harness": _TYPES[kind]} if kind in _TYPES else {}
         places = [block, block.section("config")]
     else:
         for key in ("type", "config"):
@@ -169,9 +171,13 @@ def _program(block: Section) -> dict[str, Any]:
     return values
 
 
-def _harness(block: Section, key: str, written: str) -> str:
+def harness_name(written: str) -> str:
     name = written.strip().lower()
-    name = _ALIASES.get(name, name)
+    return _ALIASES.get(name, name)
+
+
+def _harness(block: Section, key: str, written: str) -> str:
+    name = harness_name(written)
     if name not in _HARNESSES and not re.fullmatch(r"acp:[a-z0-9_.-]{1,60}", name):
         known = ", ".join((*MODEL_LOOPS, "claude-sdk", "codex", "acp", "scripted"))
         raise block.refusal(key, f"names the unknown harness {written[:60]!r}; try one of {known}")

@@ -11,6 +11,7 @@ from rest_framework import exceptions
 from omnigent.core.db import AWAY
 from omnigent.core.errors import Invalid, NotFound, Refusal, Unavailable
 from omnigent.core.text import Json
+from sessions_app.api import unsupported
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ def handle(error: Exception, context: Json) -> JsonResponse | None:
         refusal.status = error.status_code
         if isinstance(error, exceptions.NotAuthenticated):
             refusal.message = (
-                "Send a token as `Authorization: Bearer ...`; `manage.py token` makes one."
+                "Send a token as `Authorization: Bearer ...`; the `token` command makes one."
             )
         response = answer(refusal)
         if error.status_code == 401:
@@ -62,7 +63,7 @@ def _problems(detail: Any, place: list[str | int]) -> Iterator[Json]:
 
 
 def not_found(request: HttpRequest, exception: Exception) -> JsonResponse:
-    return answer(NotFound(f"There is no route {request.path}."))
+    return answer(NotFound(unsupported.explain(request.path)))
 
 
 def server_error(request: HttpRequest) -> JsonResponse:

@@ -76,7 +76,7 @@ def _user_message(event: Json) -> Json:
     data = content.item_data("message", event["data"])
     if data["role"] != "user":
         raise Invalid("data.role must be `user`.")
-    return data
+    return data if data.get("is_meta") else data | {"user_authored": True}
 
 
 def _decide(session: Session, event: Json) -> Decision | None:

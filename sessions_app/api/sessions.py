@@ -1,5 +1,6 @@
 """Routes that make, list, read, change, fork and delete sessions."""
 
+from django.contrib.auth.models import User
 from django.db.models import Q, QuerySet
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
@@ -82,11 +83,12 @@ class Sessions(View):
         else:
             agent = access.agent_for(self.user.pk, body.pop("agent_id"))
         session = sessions.create(self.user, agent, parent=parent, history=history, **body)
-        return Response(snapshots.snapshot(session, self.user), status=201)
+        return _created(session, self.user, fields.NewSession.warnings(request.data))
 
     def _upload(self, form: Json) -> Response:
+        given = read_json(form["metadata"], "metadata")
         try:
-            metadata = fields.Metadata.read(read_json(form["metadata"], "metadata"), "metadata")
+            metadata = fields.Metadata.read(given, "metadata")
         except ValidationError as error:
             raise Invalid(describe(error)) from None
         parent = self._parent(metadata, Level.OWNER)  # It brings another agent in.
@@ -98,13 +100,18 @@ class Sessions(View):
             "session_id": session.id,
             "agent_id": agent.id,
             "agent_name": agent.name,
-            "warnings": agent.definition().warnings,
+            "warnings": agent.definition().warnings + fields.Metadata.warnings(given, "metadata"),
         }
         return Response(body, status=201)
 
     def _parent(self, body: Json, needed: Level) -> Session | None:
         parent_id = body.pop("parent_session_id", None)
         return access.session_for(self.user, parent_id, needed) if parent_id else None
+
+
+def _created(session: Session, user: User, warnings: list[str]) -> Response:
+    said = {"warnings": warnings} if warnings else {}
+    return Response(snapshots.snapshot(session, user) | said, status=201)
 
 
 class SessionDetail(View):
@@ -167,4 +174,4 @@ class Fork(View):
         agent_id = body.pop("agent_id", None)
         agent = access.agent_for(self.user.pk, agent_id) if agent_id else None
         copy = forks.fork(source, self.user, agent=agent, **body)
-        return Response(snapshots.snapshot(copy, self.user), status=201)
+        return _created(copy, self.user, fields.Fork.warnings(request.data))

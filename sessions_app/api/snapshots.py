@@ -24,6 +24,8 @@ ROW_FIELDS = (
     "level",
     "owner__username",
     "archived",
+    "reasoning_effort",
+    "external_session_id",
     "parent_id",
     "root_id",
     "created_at",
@@ -106,6 +108,8 @@ def list_rows(rows: list[Json]) -> list[Json]:
             "owner": row["owner__username"],
             "permission_level": row["level"],
             "archived": row["archived"],
+            "reasoning_effort": row["reasoning_effort"],
+            "external_session_id": row["external_session_id"],
             "pending_elicitations_count": counts[row["id"]],
             "parent_session_id": row["parent_id"],
         }

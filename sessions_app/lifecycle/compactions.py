@@ -29,6 +29,7 @@ def mark(tree: Tree, turn: Turn, data: Json, private: Json, read_from: int) -> N
     waiting = unseen.aggregate(first=Min("seq"))["first"] or read_from
     tree.change(session, read_from=min(read_from, waiting), context_tokens=data["token_count"])
     transcript.add_output(tree, session, "compaction", data, turn, private)
+    tree.emit(session, "response.compaction.completed", total_tokens=data["token_count"])
 
 
 def last_answer(session: Session) -> str:

@@ -72,7 +72,7 @@ def bind(tree: Tree, session: Session) -> bool:
 def require_runner(tree: Tree, session: Session) -> None:
     if not session.busy and not session.outside and not bind(tree, session):
         raise Unavailable(
-            "No runner is online. Start one with `manage.py runner`.", code="runner_unavailable"
+            "No runner is online. The `runner` command starts one.", code="runner_unavailable"
         )
 
 

@@ -30,6 +30,7 @@ class Migration(migrations.Migration):
                 ('variables', models.JSONField(blank=True, default=dict)),
                 ('limits', models.JSONField(blank=True, default=dict)),
                 ('model_override', models.CharField(blank=True, max_length=200, null=True)),
+                ('harness_override', models.CharField(blank=True, max_length=64, null=True)),
                 ('reasoning_effort', models.CharField(blank=True, max_length=16, null=True)),
                 ('workspace', models.TextField(blank=True, null=True)),
                 ('folder', models.TextField(blank=True, help_text="An admin's, that the tree works in.", null=True)),

@@ -44,6 +44,7 @@ class Session(models.Model):
     variables = models.JSONField(default=dict, blank=True)
     limits = models.JSONField(default=dict, blank=True)
     model_override = models.CharField(max_length=200, null=True, blank=True)
+    harness_override = models.CharField(max_length=64, null=True, blank=True)
     reasoning_effort = models.CharField(max_length=16, null=True, blank=True)
     workspace = models.TextField(null=True, blank=True)  # Only shown: an import may name any.
     folder = models.TextField(
@@ -131,6 +132,9 @@ class Session(models.Model):
                 f"{spec.name} no longer has a sub-agent named {self.sub_agent_name}.",
                 code="session_agent_missing",
             )
+        if self.harness_override in found.executor.allowed_harnesses:
+            executor = found.executor.model_copy(update={"harness": self.harness_override})
+            return found.model_copy(update={"executor": executor})
         return found.for_subtask() if self.is_subtask else found
 
     def caps(self) -> Json:
