@@ -8,11 +8,12 @@ from omnigent.core.db import release_connection
 from omnigent.core.text import clean
 from runners import sizes
 from runners.checkpoints import inputs
+from runners.checkpoints.gate import Parked
 from runners.deltas import Unheard
 from runners.harnesses import retry
 from runners.harnesses.base import Entry, Message, ModelError, Request, ToolCall, ToolOutput
 from runners.work import Work
-from sessions_app.lifecycle import answers, outputs
+from sessions_app.lifecycle import answers, budgets, outputs
 from sessions_app.lifecycle.tree import write
 
 SHARE_OF_WINDOW = 0.5  # For history. The rest is for the summaries, and for a wrong estimate.
@@ -80,6 +81,8 @@ def _told(entry: Entry) -> str:
 
 
 def _ask(work: Work, text: str, words: int) -> str:
+    if not budgets.allow_model_call(work.lease, work.executor):
+        raise Parked
     request = Request(
         executor=work.executor,
         instructions=INSTRUCTIONS.format(words=words),

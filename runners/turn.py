@@ -77,12 +77,12 @@ def _ask_model(work: Work, tools: Toolbox) -> list[Call] | None:
     if work.turn.answers >= executor.max_iterations:
         message = f"The turn reached its limit of {executor.max_iterations} model calls."
         raise Refusal(message, code="max_iterations")
-    if not budgets.allow_model_call(work.lease, executor):
-        return None
     inputs.screen_messages(work)
     inputs.screen_results(work)
     instructions = prompt.instructions(work)
     history = compaction.fitted(work, instructions)
+    if not budgets.allow_model_call(work.lease, executor):
+        return None
     request = Request(
         executor=executor,
         instructions=instructions,

@@ -16,7 +16,7 @@ SHOWN = {"request": "user_content", "tool_call": "arguments", "tool_result": "re
 
 
 class Parked(Aborted):
-    """The turn waits for an approval, and runs again once that is answered."""
+    """The turn waits for an approval or a larger budget, and runs again once it has that."""
 
 
 class Denied(Exception):

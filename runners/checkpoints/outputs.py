@@ -19,7 +19,10 @@ def answer_with(work: Work, denied: gate.Denied) -> None:
     Deltas(work).finish(text)
     with work.lease.tx() as tree:
         answers.release(tree, work.turn, [_message(work, text)])
-        endings.complete(tree, work.turn, text)
+        if work.spec.delegation.output_schema:  # The parent was promised JSON or a failure.
+            endings.fail(tree, work.turn, "execution", "policy_denied", text)
+        else:
+            endings.complete(tree, work.turn, text)
 
 
 def screen_answer(work: Work) -> tuple[list[Draft], str]:

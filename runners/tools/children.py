@@ -21,7 +21,7 @@ Title = Annotated[str, Field(max_length=200)]
 Model = Annotated[str, Field(max_length=200)]
 
 
-class CostBudget(BaseModel, defer_build=True):
+class CostBudget(BaseModel, defer_build=True, extra="forbid", allow_inf_nan=False):
     max_cost_usd: PositiveFloat | None = None
     ask_thresholds_usd: list[PositiveFloat] = []
 

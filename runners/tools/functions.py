@@ -2,23 +2,19 @@
 
 import asyncio
 import inspect
-import json
 import pkgutil
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from omnigent.core.db import release_connection
 from omnigent.core.errors import Invalid, Refusal
-from omnigent.core.text import Json, clean
-from runners.tools.base import WAIT, Effect, Tool, Use
-from runners.tools.context import Asked, Context
+from omnigent.core.text import Json
+from runners.tools.base import Effect, Tool, Use
+from runners.tools.context import Context, with_context
 from runners.work import Work
 from sessions_app.agents.spec import FunctionTool
-from sessions_app.lifecycle import questions
-from sessions_app.lifecycle.tree import Tree
 from sessions_app.signatures import Signature
 
 
@@ -64,26 +60,10 @@ def _tool(declared: FunctionTool, path: str) -> Tool:
 
 
 def _run(use: Use, function: Function, arguments: Json) -> Any:
-    answers = questions.answers_to(use.call) if function.contexts else []
-    release_connection()
-    before, context = use.session.variables, Context(use, answers)
-    try:
-        result = to_jsonable_python(function(arguments, context), fallback=str)
-        after = clean(json.loads(json.dumps(context.variables, allow_nan=False)))
-    except Asked as asked:
-        question, timeout = asked.args
-        use.changes.append(lambda tree: questions.ask_person(tree, use.call, question, timeout))
-        return WAIT
-    except (Exception, SystemExit) as error:
-        raise Invalid(f"{type(error).__name__}: {error}") from error
-    if after != before:
-        use.changes.append(partial(_merge_variables, use, before, after))
-    return result
+    def attempt(context: Context) -> Any:
+        try:
+            return to_jsonable_python(function(arguments, context), fallback=str)
+        except (Exception, SystemExit) as error:
+            raise Invalid(f"{type(error).__name__}: {error}") from error
 
-
-def _merge_variables(use: Use, before: Json, after: Json, tree: Tree) -> None:
-    """Store only the keys that this call changed, since others may have run beside it."""
-    session = tree.session(use.session.id)
-    kept = {k: v for k, v in session.variables.items() if k in after or k not in before}
-    changed = {k: v for k, v in after.items() if k not in before or before[k] != v}
-    tree.change(session, variables=kept | changed)
+    return with_context(use, attempt, may_ask=bool(function.contexts))

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from django.core.cache.backends.locmem import LocMemCache
 
@@ -13,6 +14,7 @@ from files.workspace import process
 from omnigent.core.errors import Invalid, Refusal
 from omnigent.core.text import Json
 from runners.tools.base import Effect, Tool, Use
+from runners.tools.context import Context, with_context
 from runners.tools.programs import Launcher
 from runners.work import Work
 from sessions_app import catalog
@@ -49,8 +51,24 @@ def _describe(work: Work, file: str) -> list[Json]:
         return [{"name": name, **broken} for name in python_tool_names(source, file)]
 
 
-def _call(file: str, name: str, use: Use, arguments: Json) -> str:
-    return _host(use.work, file, {"name": name, "arguments": arguments}, use.work.spec.tool_timeout)
+def _call(file: str, name: str, use: Use, arguments: Json) -> Any:
+    def attempt(context: Context) -> str:
+        known = {key: getattr(context, key) for key in ("session_id", "agent_name", "variables")}
+        known["answers"] = list(context.answers)
+        request = {"name": name, "arguments": arguments, "context": known}
+        while True:
+            printed = _host(use.work, file, request, use.work.spec.tool_timeout)
+            head, _, result = printed.partition("\n")
+            try:
+                outcome = json.loads(head)
+            except ValueError:
+                raise Invalid("the tool's variables are too large, or it left early") from None
+            if "question" not in outcome:
+                context.variables = outcome["variables"]
+                return result
+            known["answers"].append(context.ask(outcome["question"], outcome["timeout"]))
+
+    return with_context(use, attempt)
 
 
 def _host(work: Work, file: str, request: Json, timeout: float) -> str:

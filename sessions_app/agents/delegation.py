@@ -46,6 +46,10 @@ def read_subtasks(agent: Section, own: Executor, names: ToolNames) -> Subtasks |
         return Subtasks()
     block = agent.section("subtasks")
     subtasks = block.build(Subtasks, executor=_executor(block, own), extra_tools=())
+    for key in ("include_tools", "exclude_tools"):
+        for tool in getattr(subtasks, key) or ():
+            if not names.may_have(tool):
+                block.warn(key, f"names {tool[:130]}, which is not a tool of this agent")
     inherited = names.only(subtasks.inherits)
     extra = block.section("extra_tools")
     for name in extra.keys:

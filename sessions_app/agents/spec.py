@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFlo
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"]
 CallForm = Literal["send", "task", "background"]
 SUBTASK_PROMPT = "Do the one task that you are given, and answer with its result alone."
+DEEPEST = 64  # Levels of children in any tree.
 Seconds = Annotated[float, Field(gt=0, le=365 * 86400)]
 
 
@@ -135,7 +136,7 @@ class PolicySpec(Part):
 class Limits(Part):
     """Caps on a whole tree. None is the server's default for depth and size, else no cap."""
 
-    max_depth: PositiveInt | None = None
+    max_depth: Annotated[int, Field(gt=0, le=DEEPEST)] | None = None
     max_sessions: PositiveInt | None = None
     max_cost_usd: PositiveFloat | None = None
     max_tokens: PositiveInt | None = None

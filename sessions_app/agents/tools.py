@@ -36,6 +36,11 @@ class ToolNames:
             raise refusal(file, f"gives the tool name {name}, which collides with {owner}", path)
         self._owners[name] = f"{spell(path)} in {file}" if path else f"a tool in {file}"
 
+    def may_have(self, name: str) -> bool:
+        """Which `sys_` tools there are, and an MCP server's, is known only in a turn."""
+        server = f"{name.partition('__')[0]}__*"
+        return name.startswith("sys_") or name in self._owners or server in self._owners
+
     def only(self, kept: Callable[[str], bool]) -> "ToolNames":
         other = ToolNames()
         other._owners |= {name: owner for name, owner in self._owners.items() if kept(name)}

@@ -7,7 +7,7 @@ from rest_framework import serializers
 from omnigent.core.errors import Invalid
 from omnigent.core.text import Json
 from sessions_app import content
-from sessions_app.agents.spec import Effort
+from sessions_app.agents.spec import DEEPEST, Effort
 from sessions_app.api.agents import BundleForm
 from sessions_app.api.parsing import ClosedShape, Shape, Text, optional_text
 from sessions_app.lifecycle.sessions import History
@@ -16,7 +16,9 @@ MAX_INITIAL_ITEMS = 100_000
 
 
 class Limits(ClosedShape):
-    max_depth = serializers.IntegerField(min_value=1, required=False, allow_null=True)
+    max_depth = serializers.IntegerField(
+        min_value=1, max_value=DEEPEST, required=False, allow_null=True
+    )
     max_sessions = serializers.IntegerField(min_value=1, required=False, allow_null=True)
     max_tokens = serializers.IntegerField(
         min_value=1, max_value=10**15, required=False, allow_null=True

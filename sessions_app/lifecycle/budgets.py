@@ -4,7 +4,7 @@ A tree whose budget is spent pauses until its owner raises it. A child whose own
 fails, since its parent can decide what to do next.
 """
 
-from omnigent.core.errors import Refusal
+from omnigent.core.errors import Invalid, Refusal
 from omnigent.core.text import Json
 from sessions_app import prices, wire
 from sessions_app.agents.spec import Executor
@@ -71,7 +71,21 @@ def _pause(tree: Tree, session: Session, spent: str) -> None:
 
 def set_limits(tree: Tree, session: Session, limits: Json) -> None:
     """Override limits, where None gives back the agent's. Paused work goes on if it now can."""
+    if session.parent_id:
+        require_budget_only(limits)
     tree.change(session, limits=session.limits | limits)
+    go_on(tree)
+
+
+def require_budget_only(limits: Json) -> None:
+    """A child's limits can cap its spending alone."""
+    for name, value in limits.items():
+        if name not in MEASURES and value is not None:
+            raise Invalid(f"limits.{name} holds for a whole tree: set it on the top-level session.")
+
+
+def go_on(tree: Tree) -> None:
+    """Resume what was paused, unless the budget is still spent."""
     if _spent(tree.root):
         return
     for found in Session.objects.filter(root=tree.root, paused=True):

@@ -52,7 +52,7 @@ def send(tree: Tree, call: Call, child: Session, message: Json) -> None:
 def hand_out(tree: Tree, call: Call, child: Session, message: Json, **fields: Any) -> Dispatch:
     """Open a dispatch, with `fields` of the model set. It starts as soon as it may."""
     parent = tree.session(str(child.parent_id))
-    terms = child.spec().delegation
+    terms, lead = child.spec().delegation, parent.spec(call.turn.agent_version)
     dispatch = Dispatch(
         parent=parent,
         call=call,
@@ -60,7 +60,7 @@ def hand_out(tree: Tree, call: Call, child: Session, message: Json, **fields: An
         agent_name=child.agent_name,
         title=short_title(child),
         timeout=terms.timeout,
-        inline=(terms.delivery or parent.spec(call.turn.agent_version).delivery) == "inline",
+        inline=(terms.delivery or lead.delivery) == "inline" or not lead.async_enabled,
         has_events=terms.task_events,
         **fields,
     )
@@ -73,6 +73,8 @@ def hand_out(tree: Tree, call: Call, child: Session, message: Json, **fields: An
         dispatch.save(force_insert=True)
         if not child.busy:
             scheduling.set_status(tree, child, child.status, Session.Task.LAUNCHING)
+        elif dispatch.blocking:
+            questions.escalate(tree, parent, child)
     return dispatch
 
 
@@ -93,6 +95,8 @@ def _start(tree: Tree, dispatch: Dispatch, message: Json) -> None:
     child = tree.session(str(dispatch.child_id))
     dispatch.state, dispatch.message, dispatch.started_at = State.RUNNING, None, tree.now
     dispatch.usage = wire.usage_totals(child.usage)
+    if child.round and dispatch.form != Form.SEND:  # Each task starts from a current copy.
+        tree.change(child, variables=child.variables | tree.session(dispatch.parent_id).variables)
     if dispatch.timeout:
         dispatch.deadline = tree.now + timedelta(seconds=dispatch.timeout)
     dispatch.save(force_insert=dispatch._state.adding)
@@ -155,10 +159,10 @@ def settle(tree: Tree, dispatch: Dispatch, state: str, result: str, *, wake: boo
             _notify(tree, parent, dispatch)
         scheduling.wake(tree, parent, notice=True)
     elif dispatch.form != Form.SUBTASKS:
-        calls.settle(tree, dispatch.call, reports.output(dispatch))
+        calls.settle(tree, dispatch.call, reports.output(dispatch, tree.root.has_rulings))
     elif not open_ones().filter(call=dispatch.call_id).exists():
         batch = Dispatch.objects.filter(call=dispatch.call_id).order_by("index")
-        calls.settle(tree, dispatch.call, reports.batch_output(batch))
+        calls.settle(tree, dispatch.call, reports.batch_output(batch, tree.root.has_rulings))
 
 
 def _emit_end(tree: Tree, dispatch: Dispatch) -> None:

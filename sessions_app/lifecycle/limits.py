@@ -3,11 +3,9 @@
 from django.conf import settings
 
 from omnigent.core.errors import Conflict
-from sessions_app.agents.spec import AgentSpec
+from sessions_app.agents.spec import DEEPEST, AgentSpec
 from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Dispatch, Session
-
-DEEPEST = 64  # Whatever an agent asks for.
 
 
 class LimitExceeded(Conflict):

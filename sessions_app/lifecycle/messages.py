@@ -8,7 +8,7 @@ from omnigent.core.errors import Conflict, Invalid
 from omnigent.core.text import Json
 from sessions_app import content, wire
 from sessions_app.coordination import presence
-from sessions_app.lifecycle import scheduling, transcript
+from sessions_app.lifecycle import budgets, scheduling, transcript
 from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Item, Session
 
@@ -45,6 +45,8 @@ def check(tree: Tree, session: Session, data: Json) -> None:
 def take(tree: Tree, session: Session, data: Json, **options: Any) -> Item:
     """`post` for a message that has passed `check`."""
     entitle(tree, session, data)
+    if session.paused:
+        budgets.go_on(tree)  # A new version of the agent may have raised the budget.
     if session.paused:  # The sender would otherwise wait in silence.
         tree.emit(session, "session.status", status=session.status, error=session.error)
     return deliver(tree, session, data, **options)

@@ -40,7 +40,8 @@ def answers_to(call: Call) -> list[object]:
 
 def ask_parent(tree: Tree, call: Call, task: Dispatch | None, question: str) -> None:
     """Wake the parent with a child's question. If the parent cannot answer, ask a person."""
-    if task is None or task.blocking:
+    queued = Dispatch.objects.filter(child=call.turn.session_id, state=Dispatch.State.WAITING)
+    if task is None or task.blocking or queued.filter(form__in=Dispatch.BLOCKING).exists():
         ask_person(tree, call, question)
         return
     write(call, question=question)
@@ -67,9 +68,10 @@ def answer(tree: Tree, child: Session, text: str) -> bool:
     return True
 
 
-def escalate(tree: Tree, parent: Session) -> None:
-    """The parent has come to rest, so what it left unanswered goes to a person."""
-    for call in _open().filter(turn__session__parent=parent, elicitations=None):
+def escalate(tree: Tree, parent: Session, child: Session | None = None) -> None:
+    """The parent has come to rest, or is blocked on `child`: what it left goes to a person."""
+    left = _open().filter(turn__session__parent=parent, elicitations=None)
+    for call in left.filter(turn__session=child) if child else left:
         ask_person(tree, call, str(call.question))
 
 

@@ -4,6 +4,8 @@ import secrets
 from collections import Counter
 from collections.abc import Iterable
 
+from django.db.models import QuerySet
+
 from omnigent.core.text import Json, cut
 from sessions_app import content, wire
 from sessions_app.lifecycle import outputs
@@ -46,9 +48,11 @@ def inbox_entry(dispatch: Dispatch) -> str:
     )
 
 
-def output(dispatch: Dispatch) -> str:
-    """A blocking task's result, as its call's output."""
+def output(dispatch: Dispatch, has_rulings: bool) -> str:
+    """A blocking task's result, as its call's output. It says so if an approval was not given."""
     if dispatch.state == State.COMPLETED:
+        if has_rulings and _approvals(dispatch).exclude(state=Elicitation.State.ACCEPT).exists():
+            return f"{dispatch.result}\n\n[System:{verdicts_on(dispatch)}]"
         return dispatch.result
     error = (
         dispatch.result
@@ -60,20 +64,21 @@ def output(dispatch: Dispatch) -> str:
     return f"Error: {error}"
 
 
-def batch_output(batch: Iterable[Dispatch]) -> str:
-    return "\n\n---\n\n".join(f"## {each.objective}\n\n{output(each)}" for each in batch)
+def batch_output(batch: Iterable[Dispatch], has_rulings: bool) -> str:
+    parts = (f"## {each.objective}\n\n{output(each, has_rulings)}" for each in batch)
+    return "\n\n---\n\n".join(parts)
 
 
 def notice(dispatch: Dispatch, unread: int, verdicts: str = "") -> Json:
     """The user message that wakes the parent."""
     count = f"{unread} result{'' if unread == 1 else 's'}"
-    head = f"finished ({dispatch.state}) — {count} waiting in inbox."
+    head = f"finished ({dispatch.state}) — {count} waiting in inbox.{verdicts}"
     if not dispatch.inline:
         return _message(dispatch, dispatch.state, f"{head} Call sys_read_inbox to collect.")
     lead = ""
     if dispatch.form == Form.BACKGROUND:
         lead = f"Background task {dispatch.id} ({dispatch.objective}) {dispatch.state}:\n"
-    head += f"{verdicts} It follows, so no inbox read is needed."
+    head += " It follows, so no inbox read is needed."
     return _message(dispatch, dispatch.state, head, _result(dispatch), lead)
 
 
@@ -108,14 +113,17 @@ def _message(
     return content.user_message(f"{text}{quoted}\n</{tag}>", notice=about)
 
 
-def verdicts_on(dispatch: Dispatch) -> str:
-    """How the approvals that the child needed for this work were answered."""
-    asked = Elicitation.objects.filter(
+def _approvals(dispatch: Dispatch) -> QuerySet[Elicitation]:
+    return Elicitation.objects.filter(
         session_id=dispatch.child_id,
         kind=Elicitation.Kind.APPROVAL,
-        created_at__gte=dispatch.created_at,
+        created_at__gte=dispatch.started_at or dispatch.settled_at,
     )
-    counts = Counter(asked.values_list("state", flat=True))
+
+
+def verdicts_on(dispatch: Dispatch) -> str:
+    """How the approvals that the child needed for this work were answered."""
+    counts = Counter(_approvals(dispatch).values_list("state", flat=True))
     told = [f"{counts[state]} {word}" for state, word in VERDICTS.items() if counts[state]]
     return f" Approvals that it asked the user for: {', '.join(told)}." if told else ""
 

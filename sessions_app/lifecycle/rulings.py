@@ -81,6 +81,20 @@ def outcome(ruling: Ruling) -> Decision:
     return Decision(result="DENY", reason=reason, policy_name=decision.policy_name)
 
 
+def alike(tree: Tree, ruling: Ruling) -> list[Elicitation]:
+    """The open approvals that ask the same as this one: whether to pass the same threshold."""
+    decision = Decision.model_validate(ruling.decision)
+    if not decision.shared:
+        return []
+    others = elicitations.pending().filter(session__root=tree.root, ruling__decision__shared=True)
+    if any(reach(update.key) == "session" for update in decision.held.state):
+        others = others.filter(session=ruling.session_id)
+    held = ruling.decision["held"]
+    return [
+        each for each in others.select_related("ruling") if each.ruling.decision["held"] == held
+    ]
+
+
 def defer(tree: Tree, parent: Session, key: str) -> bool:
     """Keep a child's words, a dispatch's or a call's, for the parent's `tool_result` policies.
 

@@ -12,9 +12,10 @@ from omnigent.core.text import Json
 from sessions_app import content, workspaces
 from sessions_app.agents.spec import AgentSpec
 from sessions_app.coordination import presence
-from sessions_app.lifecycle import endings, limits, scheduling, transcript
+from sessions_app.lifecycle import budgets, endings, limits, scheduling, transcript
 from sessions_app.lifecycle.tree import Tree, locked, planted, sweep
 from sessions_app.models import Agent, Event, Runner, Session
+from sessions_app.policies import rules
 
 History = list[tuple[str, Json]]
 
@@ -55,6 +56,7 @@ def create(
 def spawn(tree: Tree, parent: Session, agent: Agent, **fields: Any) -> Session:
     """A child with its parent's runner and variables, and none of its transcript."""
     limits.require_room(tree, parent)
+    budgets.require_budget_only(fields.get("limits", {}))
     child = _new(
         agent,
         owner_id=parent.owner_id,
@@ -67,6 +69,8 @@ def spawn(tree: Tree, parent: Session, agent: Agent, **fields: Any) -> Session:
         | {"variables": parent.variables | fields.get("variables", {})},
     )
     _require_free(parent.id, child.title)
+    for above in reversed(rules.agents_over(child, tree.root, None).values()):
+        child.labels = above.labels | child.labels  # Their policies' conditions read these.
     if child.model_override is None and (own := child.spec().executor).model is None:
         theirs = parent.spec().executor
         if own.harness == theirs.harness:

@@ -29,6 +29,9 @@ def resolve(
     asked = elicitations.pending().filter(id=elicitation_id).first()
     if asked and viewer.id in asked.audience:
         _end(tree, asked, State.EXPIRED if asked.expires_at <= tree.now else action, content, by)
+        if asked.state == State.ACCEPT and (ruling := getattr(asked, "ruling", None)):
+            for other in rulings.alike(tree, ruling):
+                _end(tree, other, State.ACCEPT, by=by)
 
 
 def expire() -> None:

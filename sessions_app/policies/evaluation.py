@@ -18,7 +18,7 @@ from sessions_app.agents.spec import PolicySpec
 from sessions_app.policies import registry
 from sessions_app.policies.builtins.base import Builtin
 from sessions_app.policies.builtins.cel import CelPolicy
-from sessions_app.policies.builtins.cost import Period, UserPeriodCostBudget
+from sessions_app.policies.builtins.cost import CostBudget, Period, UserPeriodCostBudget
 from sessions_app.policies.payloads import replaced
 from sessions_app.policies.verdict import Action, Phase, StateUpdate, Verdict, updated
 
@@ -73,6 +73,7 @@ class Decision(BaseModel, defer_build=True):
     policy_name: str = ""  # The one that denied, or the first that asked.
     data: Any = None  # The payload, if a policy replaced it.
     ask_timeout: float | None = None
+    shared: bool = False  # The ASK is about a budget, so it is the same whatever action met it.
     writes: Writes = Writes()
     held: Writes = Writes()
 
@@ -113,6 +114,9 @@ def evaluate(
                 result="DENY", reason=reason or name, policy_name=name, writes=decision.writes
             )
         if verdict.result == "ASK":
+            decision.shared = isinstance(rule.function, CostBudget) and (
+                decision.shared or not asks
+            )
             asks.append((rule.spec, reason or "approval required"))
     if asks:
         decision.result, decision.policy_name = "ASK", asks[0][0].name

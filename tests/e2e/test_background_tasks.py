@@ -67,3 +67,11 @@ def test_one_sub_agent_is_offered_in_all_three_forms(api, actor):
     assert {"sys_session_send", "task_miner", "background_task_miner"} <= set(
         lead.requests[0].tools
     )
+
+
+def test_a_parent_that_has_no_inbox_is_given_the_result_itself(api, actor):
+    miner = actor("miner", call="background", delivery="inbox").says("Gold.")
+    lead = actor("lead", tools={"miner": miner}, async_enabled=False).says(calls(START))
+    api.start(lead.file).ask("Go.")
+
+    assert "Gold." in lead.requests[-1].user_texts[-1]

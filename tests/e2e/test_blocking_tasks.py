@@ -46,6 +46,14 @@ def test_context_follows_the_objective_under_a_heading(api, actor):
     assert poet.requests[0].user_texts == ["Rhyme.\n\n## Context\nIt rains."]
 
 
+def test_a_child_that_says_nothing_gives_an_empty_result(api, actor):
+    lead = actor("lead", tools={"poet": actor("poet", call="task").says("")})
+    session = api.start(lead.says(calls(task("poet", "Rhyme."))).file)
+    session.ask("Go.")
+
+    assert session.outputs() == [""]
+
+
 def test_the_child_uses_its_own_tools(api, actor):
     clerk = actor("clerk", call="task", tools={"add": function("add")})
     clerk.says(calls(call("add", {"a": 2, "b": 2})), lambda asked: f"It is {asked.outputs[0]}.")
@@ -68,6 +76,12 @@ def test_several_agents_are_called_in_the_order_that_the_model_chooses(api, acto
     session.ask("Go.")
 
     assert session.outputs() == ["edit done", "draft done"]
+    tasks = session.get("/tasks", order="asc")["data"]
+    assert [(each["agent_name"], each["objective"], each["result"]) for each in tasks] == [
+        ("edit", "First.", "edit done"),
+        ("draft", "Second.", "draft done"),
+    ]
+    assert all(each["completed"] and each["error"] is None for each in tasks)
 
 
 def test_an_agent_delegates_to_its_namesake_under_another_tool_name(api, actor):
@@ -95,6 +109,9 @@ def test_a_childs_failure_is_a_tool_result_and_an_outcome(api, actor):
     assert "No muse." in failed["error"]
     assert failed["error"] in failed["content"]
     assert stream.of("session.task.completed") == []
+    (started,) = stream.of("session.task.started")
+    for key in ("task_id", "agent_name", "objective"):
+        assert failed[key] == started[key]
     (outcome,) = session.get("/tasks")["data"]
     assert (outcome["objective"], outcome["completed"], outcome["result"]) == (
         "Rhyme.",

@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from tests.support.agents import calls, function, send, task
+from tests.support.api import bundle, ok
 from tests.support.model import Reply, call
 
 PRICE = {"price": {"input": 1000, "output": 2000}}  # Two cents a call.
@@ -120,6 +121,67 @@ def test_a_budget_overshoots_by_no_more_than_the_calls_in_flight(api, actor):
     assert {member.get()["status"] for member in tree_of(session)} == {"idle"}
 
 
+@pytest.mark.parametrize(("limit", "made"), [(8005, 2), (8010, 3)])
+def test_a_spent_budget_stops_a_summary_and_the_call_after_it(api, actor, limit, made):
+    agent = actor(executor={"context_window": 10_000}, limits={"max_tokens": 15 + limit})
+    session = api.start(agent.says("One.", Reply("Two.", usage=(8000, 5)), "Gist.", "Three.").file)
+    session.ask("First.")
+    session.ask("Second.")
+    session.send("Third.")
+
+    assert session.settled("failed")["last_task_error"]["code"] == "budget_exceeded"
+    assert len(agent.requests) == made
+    session.patch(limits={"max_tokens": 100_000})
+    session.settled()
+    assert session.texts("assistant")[-1] == "Three."
+
+
+def test_a_budget_that_is_raised_in_the_agent_file_holds_from_the_next_message(api, actor):
+    agent = actor(tools={"add": function("add")}, limits={"max_tokens": 1}).says(WORK, "Two.")
+    session = api.start(agent.file)
+    session.send("Add.")
+    session.settled("failed")
+
+    agent.keys["limits"] = {"max_tokens": 1000}
+    ok(api.put(f"{session.path}/agent", files={"bundle": ("agent.tar.gz", bundle(agent.file))}))
+    session.ask("Go on.")
+
+    assert session.texts("assistant")[0] == "Two."
+
+
+@pytest.mark.parametrize(
+    ("budget", "named"),
+    [
+        ('{"max_cost": 1}', "max_cost"),
+        ('{"max_cost_usd": 0}', "max_cost_usd"),
+        ('{"ask_thresholds_usd": [1e999]}', ""),
+    ],
+)
+def test_a_bad_cost_budget_starts_no_child(api, actor, budget, named):
+    arguments = f'{{"agent": "scout", "args": {{"input": "Go.", "cost_budget": {budget}}}}}'
+    lead = actor("lead", tools={"scout": actor("scout")})
+    session = api.start(lead.says(calls(call("sys_session_send", arguments))).file)
+    session.ask("Go.")
+
+    assert session.outputs()[0].startswith("Error: ")
+    assert named in session.outputs()[0]
+    assert session.children() == []
+
+
+def test_a_child_takes_a_budget_but_no_limit_that_it_could_not_keep(api, actor):
+    root = api.start(actor().file)
+    under = {"agent_id": root.get()["agent_id"], "parent_session_id": root.id}
+    child = api.create(**under, limits={"max_tokens": 5})
+
+    for answer in (
+        child.patch(limits={"max_depth": 1}),
+        api.post("/v1/sessions", json=under | {"limits": {"max_sessions": 1}}),
+    ):
+        assert answer.status_code == 400
+        assert "top-level session" in answer.json()["error"]["message"]
+    assert child.get()["limits"] == {"max_tokens": 5}
+
+
 def test_a_sends_cost_budget_fails_that_child_alone(api, actor):
     scout = actor("scout", PRICE, tools={"add": function("add")}).always(WORK)
     message = {"input": "Go.", "cost_budget": {"max_cost_usd": 0.05}}
@@ -142,13 +204,16 @@ def test_a_cost_limit_on_a_model_with_no_price_says_how_to_give_one(api, actor):
     assert agent.requests == []
 
 
-@pytest.mark.parametrize("key", ["max_depth", "max_sessions", "max_cost_usd", "max_tokens"])
-def test_a_bad_limit_is_refused_by_its_key(api, actor, key):
-    answer = api.upload(actor(limits={key: -1}).file)
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("max_depth", 65), ("max_sessions", 0), ("max_cost_usd", -1), ("max_tokens", "lots")],
+)
+def test_a_bad_limit_is_refused_by_its_key(api, actor, key, value):
+    answer = api.upload(actor(limits={key: value}).file)
     assert answer.status_code == 400
     assert f"limits.{key}" in answer.json()["error"]["message"]
 
-    answer = api.start(actor().file).patch(limits={key: -1})
+    answer = api.start(actor().file).patch(limits={key: value})
     assert (answer.status_code, answer.json()["detail"][0]["loc"]) == (422, ["body", "limits", key])
 
 

@@ -2,11 +2,14 @@
 
 import json
 
-from tests.support.agents import calls, function, send
+import pytest
+
+from tests.support.agents import calls, function, send, task
 from tests.support.api import message, ok
 from tests.support.model import call
-from tests.support.policies import OWN, fixed
+from tests.support.policies import OWN, declared, fixed
 
+ADDS, ADD = {"add": function("add")}, call("add", {"a": 1})
 REDACT = {"redact": {"handler": OWN + "redact_results"}}
 
 
@@ -27,6 +30,77 @@ def test_a_blocked_parent_learns_that_its_childs_call_was_declined(api, actor):
     session.resolve(session.asked(), "decline")
     session.settled()
     assert "The user declined: gate: Sure?" in lead.requests[1].outputs[0]
+
+
+@pytest.mark.parametrize("form", ["task", "background"])
+def test_a_parent_learns_of_an_approval_that_its_child_went_on_without(api, actor, form):
+    gate = {"gate": fixed("ask", "tool_call")}
+    scout = actor("scout", call=form, delivery="inbox", tools=ADDS, policies=gate)
+    scout.says(calls(ADD), "All done.")
+    tool = "task_scout" if form == "task" else "background_task_scout"
+    lead = actor("lead", tools={"scout": scout}).says(calls(call(tool, {"objective": "Look."})))
+    session = api.start(lead.file)
+    session.send("Go")
+    session.resolve(session.asked(), "cancel")
+    session.settled()
+    assert "Approvals that it asked the user for: 1 cancelled." in lead.requests[-1].pieces[-1].text
+
+
+@pytest.mark.parametrize("start", [task("scout", "Add."), call("run_subtask", {"task": "Add."})])
+def test_a_standing_approval_does_not_pass_to_a_child(api, actor, start):
+    gate = fixed("ask", "tool_call", tools=["add"], labels={"ok": "yes"}, condition={"ok": "no"})
+    scout = actor("scout", call="task", tools=ADDS).says(calls(ADD))
+    lead = actor(
+        "lead",
+        tools={"scout": scout, **ADDS},
+        subtasks={"executor": scout.executor},
+        labels={"ok": "no"},
+        policies={"gate": gate},
+    )
+    session = api.start(lead.says(calls(ADD), calls(ADD), calls(start)).file)
+    session.send("Go")
+    session.resolve(session.asked())
+
+    request = session.asked()
+    assert session.outputs() == ["2", "2"]
+    assert request["params"]["target_session_id"] == session.children()[0].id
+    session.resolve(request)
+    session.settled()
+
+
+def test_a_denied_child_with_an_output_schema_has_failed(api, actor):
+    gate = {"gate": fixed("deny", "llm_request")}
+    scout = actor("scout", call="task", output_schema={"type": "object"}, policies=gate)
+    session = api.start(
+        actor("lead", tools={"scout": scout}).says(calls(task("scout", "Go."))).file
+    )
+    session.ask("Go")
+    assert session.outputs() == ["Sub-task 'scout' failed: [Denied by policy: Sure?]"]
+
+
+def test_one_approval_of_a_threshold_lets_all_go_on_that_wait_for_it_alone(api, actor):
+    price = {"price": {"input": 0, "output": 200_000}}  # A dollar an answer.
+    scout = actor("scout", price, call="task", tools={**ADDS, "shout": function("shout")})
+    scout.always(
+        lambda asked: "Done." if asked.outputs else calls(ADD, call("shout", {"text": "a"}))
+    )
+    policies = {
+        "budget": declared("cost.cost_budget", ask_thresholds_usd=[1.5]),
+        "gate": fixed("ask", "tool_call", tools=["shout"]),
+    }
+    lead = actor("lead", price, tools={"scout": scout}, policies=policies)
+    session = api.start(lead.says(calls(*(task("scout", name) for name in "ABC"))).file)
+    session.send("Go")
+
+    asked = session.wait(lambda now: len(now["pending_elicitations"]) == 6)["pending_elicitations"]
+    session.resolve(next(each for each in asked if each["params"]["tool_name"] == "add"))
+
+    left = session.get()["pending_elicitations"]
+    assert [each["params"]["tool_name"] for each in left] == ["shout"] * 3
+    for request in left:
+        session.resolve(request)
+    session.settled()
+    assert session.outputs() == ["Done."] * 3
 
 
 def test_a_subtask_is_under_its_agents_policies(api, actor):

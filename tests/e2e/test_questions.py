@@ -1,11 +1,12 @@
 """A tool asks a person; a child asks its parent."""
 
 import json
+import threading
 
 import pytest
 
 from tests.support.agents import calls, function, send, task
-from tests.support.model import call
+from tests.support.model import Reply, call
 
 ASKS = {"interview": function("interview")}
 ASK_PARENT = call("sys_ask_parent", {"question": "Which colour?"})
@@ -141,3 +142,32 @@ def test_the_person_is_asked_if_the_parent_is_blocked_or_does_not_answer(api, ac
 
     assert request["params"]["message"] == "Which colour?"
     assert painter.requests[1].outputs == ["red"]
+
+
+@pytest.mark.parametrize("asks_first", [True, False])
+def test_the_person_is_asked_if_the_parent_has_a_task_queued_behind_the_asker(
+    api, actor, asks_first
+):
+    first, second = threading.Event(), threading.Event()
+    painter = actor("painter", call=["task", "background"], history="persistent")
+    painter.says(Reply(calls=[ASK_PARENT], hold=first), repeat_output, "Dry.")
+    lead = actor("lead", tools={"painter": painter}).says(
+        calls(call("background_task_painter", {"objective": "Paint."})),
+        Reply(calls=[task("painter", "Dry it.")], hold=second),
+    )
+    session = api.start(lead.file)
+    session.send("Go.")
+
+    if asks_first:
+        first.set()
+        session.wait(lambda _: session.notices())
+    second.set()
+    session.wait(lambda _: len(session.get("/tasks")["data"]) == 2)
+    first.set()
+    session.resolve(session.asked(), content={"answer": "red"})
+    session.settled()
+
+    assert [each["result"] for each in session.get("/tasks", order="asc")["data"]] == [
+        "red",
+        "Dry.",
+    ]

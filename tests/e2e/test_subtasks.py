@@ -1,11 +1,13 @@
 """`subtasks:` lets an agent fan work out to unnamed copies of itself."""
 
+import json
 import re
 import threading
 from itertools import accumulate
 
 import pytest
 
+from sessions_app.agents.load import load
 from tests.support.agents import calls, function
 from tests.support.model import Reply, call
 
@@ -79,6 +81,32 @@ def test_which_tools_a_subtask_has(api, team, keys, offered):
 
     assert sorted(hand.requests[0].tools) == offered
     assert hand.requests[0].instructions == "Be brief."
+
+
+def test_a_failed_subtask_is_an_error_output(api, team):
+    lead, hand = team()
+    hand.says(Reply("No hands.", status=400))
+    session = api.start(lead.says(calls(one("Go."))).file)
+    session.ask("Go.")
+
+    assert re.fullmatch("Error: .*No hands.*", session.outputs()[0])
+
+
+def test_a_subtask_past_its_timeout_gives_its_slot_to_the_next(api, team):
+    lead, hand = team(timeout=0.2, max_concurrency=1)
+    hand.always(Reply("Late.", hold=threading.Event()))
+    session = api.start(lead.says(calls(one("a"), one("b"))).file)
+    session.ask("Go.")
+
+    assert session.outputs() == ["Error: It timed out after 0.2 seconds."] * 2
+
+
+def test_a_filter_that_names_no_tool_is_pointed_out(team):
+    lead, _ = team(TOOLS, exclude_tools=["add", "shuot", "sys_os_shell"])
+
+    assert load({"lead.yaml": json.dumps(lead.file).encode()}).warnings == (
+        "lead.yaml: subtasks.exclude_tools names shuot, which is not a tool of this agent",
+    )
 
 
 def test_a_subtask_calls_inherited_and_extra_tools(api, team):
@@ -180,8 +208,8 @@ def test_a_parent_waiting_on_500_tasks_holds_no_thread_and_survives_a_restart(ow
     hand.wait(30)
 
     server.restart()
-    hand.wait(250, timeout=120)
-    hand.wait(500, timeout=120)
+    for number in range(50, 501, 50):
+        hand.wait(number)
     session.settled()
 
     assert session.outputs() == ["\n\n---\n\n".join(f"## {name}\n\ndid {name}" for name in names)]

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.agents import calls, function, task
 from tests.support.model import call
 
@@ -48,3 +50,40 @@ def test_a_childs_tool_uses_a_dependency_that_the_operator_names(api, actor):
     )
 
     assert clerk.requests[1].outputs == ["0123456789"]
+
+
+def test_each_task_on_a_persistent_history_reads_the_parents_current_variables(api, actor):
+    clerk = actor("clerk", call="task", history="persistent", tools=TOOLS)
+    clerk.says(calls(remember("own", "kept")), "Done.", calls(call("recall")))
+    lead = actor("lead", tools={"clerk": clerk, **TOOLS}, variables={"tone": "dry"})
+    lead.says(calls(task("clerk", "A")), calls(remember("tone", "warm")), calls(task("clerk", "B")))
+    api.start(lead.file).ask("Go.")
+
+    assert json.loads(clerk.requests[-1].outputs[-1]) == {"tone": "warm", "own": "kept"}
+
+
+BUNDLED = """
+from omnigent_client import Context, tool
+
+@tool
+def greet(word: str, context: Context):
+    context.variables["name"] = context.ask("Name?")
+    return f"{word}\\n{context.variables['title']} {context.ask('Surname?')}"
+"""
+
+
+@pytest.mark.parametrize("responder", [None, "builtins.str.upper"])
+def test_a_bundles_tool_has_variables_and_asks_questions(api, actor, responder):
+    agent = actor().says(calls(call("greet", {"word": "Hello"})))
+    config = {"spec_version": 1, "name": "a", "executor": agent.executor, "responder": responder}
+    files = {"config.yaml": config, "tools/python/greet.py": BUNDLED}
+    session = api.start(files, variables={"title": "Dr"})
+    session.send("Go.")
+    for _ in range(0 if responder else 2):
+        request = session.asked()
+        session.resolve(request, content={"answer": request["params"]["message"].upper()})
+
+    assert session.settled()["variables"] == {"title": "Dr", "name": "NAME?"}
+    assert session.outputs() == ["Hello\nDr SURNAME?"]
+    (offered,) = [tool for tool in agent.requests[0].body["tools"] if tool["name"] == "greet"]
+    assert list(offered["parameters"]["properties"]) == ["word"]

@@ -1,5 +1,6 @@
 """A script that describes or calls a bundle's Python tools: JSON on stdin, the answer on stdout.
 
+A call's answer is one line of JSON, with the variables or a question, and then the tool's result.
 It runs apart from the server, perhaps in a sandbox, and imports nothing of the server's.
 """
 
@@ -37,12 +38,18 @@ def tools_in(file: Path) -> dict[str, Function]:
     return {each.__name__: each for each in marked if each.__module__ == spec.name}
 
 
+def contexts_of(function: Function) -> list[str]:
+    kind = importlib.import_module("omnigent_client").Context
+    return [name for name, hint in get_type_hints(function).items() if hint is kind]
+
+
 def arguments_of(function: Function) -> type[pydantic.BaseModel]:
     """Fields go by alias, since a parameter may have a name that pydantic keeps for itself."""
     hints = get_type_hints(function, include_extras=True)
+    hidden = (STATE, *contexts_of(function))
     fields: dict[str, Any] = {}
     for name, parameter in inspect.signature(function).parameters.items():
-        if name != STATE and parameter.kind not in (
+        if name not in hidden and parameter.kind not in (
             parameter.VAR_POSITIONAL,
             parameter.VAR_KEYWORD,
         ):
@@ -72,13 +79,14 @@ def describe(function: Any) -> dict[str, Any]:
     return {"name": function.__name__, "description": description, "parameters": schema}
 
 
-def call(function: Function, arguments: dict[str, Any], state: Path) -> str:
+def call(function: Function, arguments: dict[str, Any], state: Path, context: Any) -> str:
     try:
         given = arguments_of(function).model_validate(arguments)
     except pydantic.ValidationError as error:
         faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
         raise TypeError("; ".join(faults)) from None
     keywords = {name[2:]: value for name, value in given}
+    keywords |= dict.fromkeys(contexts_of(function), context)
     if STATE in inspect.signature(function).parameters:
         keywords[STATE] = importlib.import_module("omnigent_client").ToolState(state)
     result = function(**keywords)
@@ -91,6 +99,16 @@ def call(function: Function, arguments: dict[str, Any], state: Path) -> str:
     return pydantic_core.to_json(result, fallback=str, inf_nan_mode="null").decode()
 
 
+def outcome(function: Function, request: dict[str, Any]) -> str:
+    client = importlib.import_module("omnigent_client.tools")
+    context = client.Context(**request["context"])
+    try:
+        result = call(function, request["arguments"], Path(request["state"]), context)
+    except client.Asked as asked:
+        return json.dumps({"question": asked.args[0], "timeout": asked.args[1]})
+    return f"{json.dumps({'variables': context.variables}, allow_nan=False)}\n{result}"
+
+
 def main() -> None:
     request = json.load(sys.stdin)
     answer = os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace")
@@ -100,7 +118,7 @@ def main() -> None:
     try:
         tools = tools_in(Path(request["file"]))
         if "name" in request:
-            answer.write(call(tools[request["name"]], request["arguments"], Path(request["state"])))
+            answer.write(outcome(tools[request["name"]], request))
         else:
             json.dump([describe(function) for function in tools.values()], answer)
     except BaseException as error:

@@ -4,6 +4,7 @@ import fcntl
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,26 @@ def tool(function: Callable[..., Any] | None = None, *, strict: bool = True) -> 
         return function
 
     return mark(function) if function else mark
+
+
+class Asked(BaseException):
+    """Leaves the tool until there is an answer. Not an `Exception`, so it is not swallowed."""
+
+
+@dataclass
+class Context:
+    """What a tool gets by annotating a parameter with this. The model does not see it."""
+
+    session_id: str
+    agent_name: str
+    variables: dict[str, Any]
+    answers: list[Any]
+
+    def ask(self, question: str, timeout: float | None = None) -> Any:
+        """The tool runs again from its start with the answer, so ask before any side effect."""
+        if not self.answers:
+            raise Asked(str(question), timeout and float(timeout))
+        return self.answers.pop(0)
 
 
 class ToolState:
