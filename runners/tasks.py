@@ -41,7 +41,7 @@ def _run(keeper: Keeper, job: Job) -> None:
                 keeper.holding(lease.turn) as abort,
                 suppress(Aborted),
             ):
-                log.info("Turn claimed")
+                log.info("Turn claimed with fence %d", lease.turn.fence)
                 turn.run(Work(lease, abort), open_calls, keeper.draining.is_set)
     except AWAY as error:
         log.warning("Turn %s will be taken up again; the database said: %s", job.turn_id, error)

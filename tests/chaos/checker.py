@@ -1,13 +1,13 @@
 """Holding the database, the model's log and the clients' streams against the guarantees."""
 
 from collections import Counter, defaultdict
+from datetime import datetime
 
 from tests.chaos.teams import REFUSAL
 from tests.support.api import text_of
 from tests.support.database import rows
 
-# A process that thaws may ask the model again before it learns that it has lost its turns.
-THAW_SECONDS = 10
+CLAIMED = "Turn claimed with fence "
 
 
 def _by(key, found):
@@ -18,11 +18,12 @@ def _by(key, found):
 
 
 class Checker:
-    def __init__(self, server, log, marks, conversations, thaws):
+    def __init__(self, server, log, marks, conversations, records):
         def table(name, order="id"):
             return rows(server, f"SELECT * FROM sessions_app_{name} ORDER BY {order}")
 
-        self.log, self.marks, self.thaws = log, Counter(marks), thaws
+        self.log, self.marks = log, Counter(marks)
+        self.records = _by("turn_id", (each for each in records if hasattr(each, "turn_id")))
         self.conversations = [each for each in conversations if each.session_id]
         self.sessions = {session.id: session for session in table("session")}
         self.turns, self.calls, self.dispatches = table("turn"), table("call"), table("dispatch")
@@ -141,13 +142,32 @@ class Checker:
         requests = _by("history", self.log.values())
         for session_id in self.sessions:
             for item in self._said(session_id, "assistant"):
-                for again in requests[self.log[text_of(item.data)].history]:
-                    thawed = any(
-                        key == again.runner and 0 <= again.at - at < THAW_SECONDS
-                        for key, at in self.thaws
-                    )
-                    if again.at > item.created_at and not thawed:
-                        yield f"{again.runner} asked again after {text_of(item.data)} was stored"
+                answered = self.log[text_of(item.data)]
+                for again in requests[answered.history]:
+                    late = again.at > item.created_at
+                    if late and not self._was_stale(again.process, item.response_id, answered):
+                        yield f"{again.process} asked again after {text_of(item.data)} was stored"
+
+    def _was_stale(self, key, turn_id, answered):
+        """Whether a process lost this turn before that answer. It may ask on until it notices."""
+        records = self.records[turn_id]
+        claims = [
+            (int(each.message.removeprefix(CLAIMED)), each)
+            for each in records
+            if each.message.startswith(CLAIMED)
+        ]
+        winner = max(
+            fence
+            for fence, each in claims
+            if datetime.fromisoformat(each.time).timestamp() <= answered.at
+        )
+        earlier = [each.process for n, each in claims if n < winner and each.process.key == key]
+        said = [each.message for each in records]
+        return any(
+            process.drained
+            or f"The lease of {getattr(process, 'id', 'runner_local')} has expired" in said
+            for process in earlier
+        )
 
     def no_side_effect_twice(self):
         approved = {asked.call_id for asked in self.elicitations if asked.state == "accept"}

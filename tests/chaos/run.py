@@ -1,4 +1,4 @@
-"""A run of random teams under random faults: `make chaos ARGS=--help`."""
+"""Random teams under random faults, in both modes at once: `make chaos ARGS=--help`."""
 
 import argparse
 import sys
@@ -13,13 +13,26 @@ from pathlib import Path
 
 from tests.chaos.checker import Checker
 from tests.chaos.clients import Conversation
-from tests.chaos.faults import LEASE, Cluster
+from tests.chaos.faults import LEASE, RATES, Cluster, per_minute, plan
+from tests.chaos.mutants import MUTANTS
 from tests.chaos.teams import MODEL, Mind
+from tests.support.database import rows
 from tests.support.model import ScriptedModel
 from tests.support.servers import Server
+from tests.support.waiting import until
+
+USERS = 12
+STILL_SECONDS = 60
+SETTINGS = {
+    "OMNIGENT_LEASE_SECONDS": str(LEASE),
+    "OMNIGENT_DRAIN_SECONDS": "2",
+    "OMNIGENT_HEARTBEAT_SECONDS": "2",
+    "OMNIGENT_LOG_JSON": "true",
+    "OMNIGENT_LOG_LEVEL": "info",
+}
 
 
-def run(server, seed, faults, users=12, pause=0.7, only=None, settle=120):
+def run(server, seed, faults, users=USERS, only=None, settle=True):
     """Gives the checker's violations, and figures of the run."""
     marks, conversations = server.folder / "marks", []
     marks.touch()
@@ -36,34 +49,30 @@ def run(server, seed, faults, users=12, pause=0.7, only=None, settle=120):
 
     with ScriptedModel() as model, ExitStack() as clients, ThreadPoolExecutor(users) as pool:
         model.always(MODEL, mind)
-        server.env |= {
-            "OPENAI_BASE_URL": model.url,
-            "OMNIGENT_LEASE_SECONDS": str(LEASE),
-            "OMNIGENT_DRAIN_SECONDS": "2",
-            "OMNIGENT_HEARTBEAT_SECONDS": "2",
-        }
-        cluster = Cluster(server)
+        server.env |= {"OPENAI_BASE_URL": model.url, **SETTINGS}
+        cluster = Cluster(server, mind)
         apis = [clients.enter_context(server.api(web=web)) for web in cluster.webs]
         began, talks = time.monotonic(), [pool.submit(use, user) for user in range(users)]
         try:
-            cluster.wreak(seed, faults, pause, only)
+            until(lambda: len(mind.log) >= users, "work to be under way", 300)
+            cluster.wreak(plan(server.mode, seed, faults, only))
             calm.set()
-            wait(talks, settle)
+            _await(talks, server) if settle else wait(talks, 2 * LEASE)
         finally:
             calm.set()
             over.set()
+            server.stop()
         for talk in talks:
             talk.result()
-        checker = Checker(server, mind.log, marks.read_text().split(), conversations, cluster.thaws)
 
+    records = cluster.logged()
+    checker = Checker(server, mind.log, marks.read_text().split(), conversations, records)
     violations = checker.violations() + [("valid_requests", why) for why in model.rejected]
-    del mind.faults[None]
     outputs = [output for each in checker.outputs.values() for output in each]
     return violations, {
         "seconds": round(time.monotonic() - began),
         "faults": cluster.injected.total(),
         "by kind": dict(sorted(cluster.injected.items())),
-        "further faults of the model": dict(mind.faults),
         "messages accepted": sum(len(each.accepted) for each in conversations),
         "turns": dict(Counter(turn.state for turn in checker.turns)),
         "turns that lost their runner too often": sum(
@@ -73,28 +82,61 @@ def run(server, seed, faults, users=12, pause=0.7, only=None, settle=120):
         "approvals": len(checker.elicitations),
         "side effects": checker.marks.total(),
         "calls of unknown outcome": sum("outcome is unknown" in output for output in outputs),
-        "leases expired": server.output.count("has expired"),
+        "leases expired": sum(each.message.endswith("has expired") for each in records),
         "events streamed": sum(len(each.events) for each in conversations),
     }
 
 
+def _await(talks, server):
+    """Until all have ended, or nothing happens any more. A slow machine is not a stuck one."""
+    before = None
+    while (now := rows(server, "SELECT count(*) AS n FROM sessions_app_event")) != before:
+        if not wait(talks, STILL_SECONDS).not_done:
+            return
+        before = now
+
+
+def run_in(folder, mode, seed, faults, users=USERS, without=None):
+    """A run on a server of its own. `without` names a mutant, whose work may never settle."""
+    folder.mkdir()
+    with closing(Server(folder, mode)) as server:
+        if not without:
+            return run(server, seed, faults, users)
+        server.source = MUTANTS[without].write(folder / "source")
+        return run(server, seed, faults, users, MUTANTS[without].fault, settle=False)
+
+
+def _shares(faults, modes):
+    """So that all modes take about as long."""
+    rate = sum(map(per_minute, modes))
+    shares = {mode: round(faults * per_minute(mode) / rate) for mode in modes[1:]}
+    return {modes[0]: faults - sum(shares.values()), **shares}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--mode", choices=["postgres", "redis", "default"], default="postgres")
+    parser.add_argument("--mode", choices=RATES, help="default: both")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--faults", type=int, default=1000)
-    parser.add_argument("--users", type=int, default=12, help="conversations at a time")
-    parser.add_argument(
-        "--pause", type=float, default=0.7, help="mean seconds between tries at a fault"
-    )
-    options = vars(parser.parse_args())
+    parser.add_argument("--faults", type=int, help="in all (default: 1,000; with --without, 10)")
+    parser.add_argument("--users", type=int, default=USERS, help="conversations at a time")
+    parser.add_argument("--without", choices=MUTANTS, help="take a safeguard out, and see it fail")
+    given = parser.parse_args()
+    mode = MUTANTS[given.without].mode if given.without else given.mode
+    shares = _shares(given.faults or (10 if given.without else 1000), [mode] if mode else [*RATES])
     folder = Path(tempfile.mkdtemp(prefix="omnigent-chaos-"))
     print(f"Logs are in {folder}", flush=True)
-    with closing(Server(folder, options.pop("mode"))) as server:
-        violations, figures = run(server, **options)
-    for name, value in (*violations, *figures.items(), ("violations", len(violations))):
-        print(f"{name}: {value}")
-    sys.exit(bool(violations))
+
+    def run_mode(mode):
+        return run_in(folder / mode, mode, given.seed, shares[mode], given.users, given.without)
+
+    broken = 0
+    with ThreadPoolExecutor() as pool:
+        for mode, (violations, figures) in zip(shares, pool.map(run_mode, shares), strict=True):
+            print(f"\nMode: {mode}")
+            for name, value in (*violations, *figures.items(), ("violations", len(violations))):
+                print(f"{name}: {value}", flush=True)
+            broken += len(violations)
+    sys.exit(bool(broken))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 import random
 import threading
 import time
-from collections import Counter
+from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 
@@ -45,7 +46,7 @@ class Logged:
     """One request. `history` is its user texts, its assistant texts and its number of outputs."""
 
     history: tuple
-    runner: str
+    process: str
     at: float
     usage: tuple
 
@@ -54,7 +55,7 @@ class Mind:
     """Every reply's text is a name that no other has, and its calls are named after it."""
 
     def __init__(self, seed, marks):
-        self.log, self.faults = {}, Counter()
+        self.log, self.coming = {}, deque()  # The faults that the next requests meet.
         self._seed, self._marks, self._numbers = seed, marks, count()
 
     def __call__(self, asked):
@@ -62,21 +63,19 @@ class Mind:
         dice = random.Random(f"{self._seed} {name}")
         history = (tuple(asked.user_texts), tuple(asked.assistant_texts), len(asked.outputs))
         usage = (dice.randint(1, 999), dice.randint(1, 99))
-        runner = asked.headers["Authorization"].removeprefix("Bearer ")
-        self.log[name] = Logged(history, runner, time.time(), usage)
+        process = asked.headers["Authorization"].removeprefix("Bearer ")
+        self.log[name] = Logged(history, process, time.time(), usage)
 
         reply = Reply(name, self._calls(asked, name, dice), usage)
         time.sleep(dice.uniform(0, 1))
         faults = {
-            "is overloaded": {"status": dice.choice([429, 500, 503])},
-            "cuts the stream": {"cut": True},
-            "stalls": {"stall": threading.Event()},
-            "refuses": {"status": 400, "text": REFUSAL},
-            None: {},
+            "overload": {"status": dice.choice([429, 500, 503])},
+            "cut": {"cut": True},
+            "stall": {"stall": threading.Event()},
+            "refuse": {"status": 400, "text": REFUSAL},
         }
-        (fault,) = dice.choices(list(faults), [4, 4, 1, 1, 90])
-        self.faults[fault] += 1
-        vars(reply).update(faults[fault])
+        with suppress(IndexError):
+            vars(reply).update(faults[self.coming.popleft()])
         return reply
 
     def _calls(self, asked, name, dice):

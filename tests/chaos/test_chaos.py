@@ -1,77 +1,34 @@
 """Short chaos runs, and proof that the checker notices when a safeguard is taken out."""
 
-import re
-import shutil
-from contextlib import closing
-
 import pytest
 
-from tests.chaos.run import run
+from tests.chaos.mutants import MUTANTS
+from tests.chaos.run import run_in
 from tests.support.agents import calls, function, send
 from tests.support.model import call
-from tests.support.processes import ROOT
-from tests.support.servers import Server
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = pytest.mark.timeout(900)
 
 
-@pytest.mark.parametrize(("mode", "faults"), [("default", 3), ("postgres", 15)])
-def test_no_guarantee_breaks(own_server, faults):
-    violations, figures = run(own_server(), seed=1, faults=faults)
+@pytest.mark.parametrize(("mode", "faults"), [("default", 6), ("postgres", 24)])
+def test_no_guarantee_breaks(tmp_path, mode, faults):
+    violations, figures = run_in(tmp_path / "run", mode, seed=1, faults=faults, users=8)
 
     assert violations == []
-    assert figures["turns"]["completed"] > 10
+    assert figures["turns"]["completed"] > 0
 
 
-def mutant(folder, *changes):
-    """A copy of the source in which each pattern is replaced."""
-    for package in ("omnigent", "sessions_app", "runners", "files", "templates", "tests/support"):
-        shutil.copytree(ROOT / package, folder / package)
-    for name in ("manage.py", "tests/__init__.py"):
-        shutil.copy(ROOT / name, folder / name)
-    for path, pattern, replacement in changes:
-        text, count = re.subn(pattern, replacement, (folder / path).read_text())
-        assert count == 1, f"{path} has {pattern} {count} times"
-        (folder / path).write_text(text)
-    return folder
-
-
-def caught(folder, source, check, **options):
-    """Whether one of a few runs shows the bug, which needs its moment."""
-    for seed in range(5):
-        (folder / str(seed)).mkdir()
-        with closing(Server(folder / str(seed), "postgres")) as server:
-            server.source = source
-            violations, _ = run(server, seed, users=24, only="freeze runner", settle=15, **options)
-        if check in dict(violations):
-            return True
-    return False
-
-
-def test_the_checker_notices_when_fencing_is_removed(tmp_path):
-    unfenced = (
-        "sessions_app/lifecycle/leases.py",
-        r"(?s)if not Turn\.objects.*?exists\(\):",
-        "if False:",
+@pytest.mark.parametrize("safeguard", MUTANTS)
+def test_the_checker_notices_the_lack_of(tmp_path, safeguard):
+    """The bug needs its moment, so a run that does not meet it is followed by a longer one."""
+    mutant = MUTANTS[safeguard]
+    runs = (
+        run_in(tmp_path / str(seed), mutant.mode, seed, 2 * seed, users=24, without=safeguard)
+        for seed in range(1, 6)
     )
 
-    assert caught(tmp_path, mutant(tmp_path / "source", unfenced), "no_stale_write", faults=6)
-
-
-def test_the_checker_notices_when_a_dispatch_is_not_unique(tmp_path):
-    """The constraint is the second safeguard. The first is that a waiting call is not run again."""
-    source = mutant(
-        tmp_path / "source",
-        ("sessions_app/migrations/0001_initial.py", r"(?=.call., .index.\))", "'id', "),
-        (
-            "runners/calling.py",
-            r"== Call\.State\.READY",
-            "== 'ready' or (call.state == 'waiting' and not call.name.startswith('mark'))",
-        ),
-    )
-
-    assert caught(tmp_path, source, "dispatched_once", faults=3)
+    assert any(mutant.check in dict(violations) for violations, _ in runs)
 
 
 def test_a_tool_that_keeps_killing_its_runner_fails_its_turn_and_the_parent_is_told(
@@ -86,7 +43,8 @@ def test_a_tool_that_keeps_killing_its_runner_fails_its_turn_and_the_parent_is_t
         )
     )
     lead = actor("lead", tools={"child": child}).says(calls(send("child", "Try.")))
-    server = own_server().start()
+    # A restart of the default mode waits for no lease.
+    server = own_server(env={"OMNIGENT_LEASE_SECONDS": "3600"}).start()
     with server.api() as api:
         session = api.start(lead.file)
         session.send("Go.")

@@ -24,6 +24,7 @@ class Server:
         self.folder, self.mode, self.flags = folder, mode, list(flags)
         self.data, self.port, self.processes = folder / "data", 0, []
         self.env = {name: value for name, value in os.environ.items() if not OURS.match(name)}
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every start would compile the source.
         self.env |= {"OMNIGENT_DATA_DIR": str(self.data), **(env or {})}
         self.source, self._numbers = ROOT, count()
         self.redis = self.postgres = self.web = self.runner = None
