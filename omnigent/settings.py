@@ -1,21 +1,25 @@
 """Settings, all from the environment; docs/configuration.md lists them."""
 
+from importlib.util import find_spec
 from ipaddress import ip_network
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import environ
 import platformdirs
 
 from omnigent import datadir
+from omnigent.environment import Environment
 
-env = environ.Env()
+env = Environment()
 PACKAGE_DIR = Path(__file__).resolve().parent
 
 DATA_DIR = Path(env.str("OMNIGENT_DATA_DIR", "") or platformdirs.user_data_dir("omnigent-django"))
 DATA_DIR = DATA_DIR.expanduser().resolve()
-DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
-SECRET_KEY = env.str("OMNIGENT_SECRET_KEY", "") or datadir.secret_key(DATA_DIR)
+try:
+    DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
+    SECRET_KEY = env.str("OMNIGENT_SECRET_KEY", "") or datadir.secret_key(DATA_DIR)
+except OSError as error:
+    raise SystemExit(f"Cannot use the data folder: {error}. Try another --data-dir.") from None
 
 PORT = env.int("OMNIGENT_PORT", 8000)
 AUTH_REQUIRED = True  # `serve --no-auth` turns it off.
@@ -42,15 +46,17 @@ AUTH_PASSWORD_VALIDATORS = [
     for name in ("MinimumLength", "CommonPassword", "UserAttributeSimilarity")
 ]
 
-REDIS_URL = env.str("REDIS_URL", "")
-LEASE_SECONDS = env.float("OMNIGENT_LEASE_SECONDS", 10)
+REDIS_URL = env.str("REDIS_URL", "").strip()
+if REDIS_URL and not REDIS_URL.startswith(("redis://", "rediss://")):
+    raise SystemExit("REDIS_URL must look like redis://host:6379/0, or start with rediss://")
+LEASE_SECONDS = env.float("OMNIGENT_LEASE_SECONDS", 10, least=0.5)
 DRAIN_SECONDS = env.float("OMNIGENT_DRAIN_SECONDS", 25 if REDIS_URL else 2)
-RUNNER_THREADS = env.int("OMNIGENT_RUNNER_THREADS", 256)
-WEB_THREADS = env.int("OMNIGENT_WEB_THREADS", 32)
-HEARTBEAT_SECONDS = env.float("OMNIGENT_HEARTBEAT_SECONDS", 15)
+RUNNER_THREADS = env.int("OMNIGENT_RUNNER_THREADS", 256, least=1)
+WEB_THREADS = env.int("OMNIGENT_WEB_THREADS", 32, least=1)
+HEARTBEAT_SECONDS = env.float("OMNIGENT_HEARTBEAT_SECONDS", 15, least=0.01)
 EVENT_DAYS = env.float("OMNIGENT_EVENT_DAYS", 7)
 MAX_DEPTH = env.int("OMNIGENT_MAX_DEPTH", 8)
-MAX_SESSIONS = env.int("OMNIGENT_MAX_SESSIONS", 2000)
+MAX_SESSIONS = env.int("OMNIGENT_MAX_SESSIONS", 2000, least=1)
 WORKSPACES_DIR = Path(env.str("OMNIGENT_WORKSPACES_DIR", "") or DATA_DIR / "workspaces").resolve()
 IDLE_SECONDS = env.float("OMNIGENT_IDLE_SECONDS", 10)
 APPROVAL_WAIT_SECONDS = env.float("OMNIGENT_APPROVAL_WAIT_SECONDS", 5)
@@ -58,8 +64,10 @@ POLICY_MODEL = env.str("OMNIGENT_POLICY_MODEL", "").strip()
 POLICY_JUDGE = "runners.judge.ask"  # By name, since `sessions_app` does not import `runners`.
 DEPENDENCIES = env.dict("OMNIGENT_DEPENDENCIES", default={})
 
-if env.str("DATABASE_URL", ""):
-    _database = env.db("DATABASE_URL")
+if _url := env.str("DATABASE_URL", "").strip():
+    if not _url.startswith(("postgres://", "postgresql://", "sqlite://")):
+        raise SystemExit("DATABASE_URL must look like postgresql://user:password@host/name")
+    _database = env.db_url_config(_url)
 else:
     _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "omnigent.sqlite3"}
 if _database["ENGINE"].endswith("sqlite3"):
@@ -70,6 +78,8 @@ if _database["ENGINE"].endswith("sqlite3"):
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
     }
 else:
+    if not (find_spec("psycopg") and find_spec("psycopg_pool")):
+        raise SystemExit("DATABASE_URL needs the extra `postgres`: pip install '.[postgres]'")
     _database["ENGINE"] = "omnigent.core.postgresql"
     _database["OPTIONS"] = {
         "connect_timeout": 5,
@@ -79,7 +89,7 @@ else:
         **_database.get("OPTIONS", {}),
         "pool": {
             "min_size": 2,
-            "max_size": env.int("OMNIGENT_DATABASE_POOL", 10),
+            "max_size": env.int("OMNIGENT_DATABASE_POOL", 10, least=2),
             "timeout": 15,
             # Try every second, in place of a back-off that would outlast the outage.
             "reconnect_timeout": 1,
@@ -89,7 +99,10 @@ else:
 DATABASES = {"default": _database}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
-if S3_BUCKET := env.str("OMNIGENT_S3_BUCKET", ""):
+S3_BUCKET = env.str("OMNIGENT_S3_BUCKET", "")
+if S3_BUCKET and not find_spec("boto3"):
+    raise SystemExit("OMNIGENT_S3_BUCKET needs the extra `s3`: pip install '.[s3]'")
+if S3_BUCKET:
     _files = {
         "BACKEND": "storages.backends.s3.S3Storage",
         "OPTIONS": {
@@ -173,6 +186,7 @@ REST_FRAMEWORK = {
     "EXCEPTION_HANDLER": "sessions_app.api.errors.handle",
 }
 
+_level = env.choice("OMNIGENT_LOG_LEVEL", ("debug", "info", "warning", "error"), "warning")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -186,7 +200,7 @@ LOGGING = {
             "formatter": "json" if env.bool("OMNIGENT_LOG_JSON", False) else "text",
         }
     },
-    "root": {"handlers": ["stderr"], "level": env.str("OMNIGENT_LOG_LEVEL", "WARNING").upper()},
+    "root": {"handlers": ["stderr"], "level": _level.upper()},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
         "django.request": {"level": "ERROR"},

@@ -22,12 +22,12 @@ READY_SECONDS = 3
 
 class Ready(PublicView):
     def get(self, request: Request) -> Response:
-        """Whether this process reaches the database and Redis: 200, or else 503."""
+        """503 without the database. Without Redis, work goes on more slowly: 200, `degraded`."""
         checks = [health.database, health.redis] if settings.REDIS_URL else [health.database]
         parts = {check.__name__: health.outcome(check, READY_SECONDS).ok for check in checks}
-        ready = all(parts.values())
-        body = {"status": "ready" if ready else "unavailable", "checks": parts}
-        return Response(body, status=200 if ready else 503)
+        if not parts["database"]:
+            return Response({"status": "unavailable", "checks": parts}, status=503)
+        return Response({"status": "ready" if all(parts.values()) else "degraded", "checks": parts})
 
 
 class Metrics(View):

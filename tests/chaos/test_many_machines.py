@@ -35,16 +35,17 @@ def cluster(tmp_path_factory):
         closing(CommitBreaker(server.postgres)) as server.breaker,
     ):
         server.env["DATABASE_URL"] = server.breaker.url
-        server.start()
-        server.other_web = server.add_web()
-        server.add_runner(), server.add_runner()
+        with ThreadPoolExecutor() as pool:
+            starts = [server.add_web, server.start, server.add_runner, server.add_runner]
+            server.other_web, *_ = pool.map(lambda start: start(), starts)
         yield server
 
 
 @pytest.fixture
 def api(cluster):
     with cluster.api() as client:
-        until(lambda: client.get("/ready").is_success and ok(client.get("/v1/runners"))["data"])
+        until(lambda: client.get("/ready").json()["status"] == "ready")
+        until(lambda: ok(client.get("/v1/runners"))["data"])
         yield client
 
 
@@ -186,7 +187,8 @@ def test_results_that_come_while_postgres_is_down_are_kept(cluster, api, actor, 
 
     cluster.postgres.crash()
     slow_tool.release(), answered.set()
-    assert api.get("/ready").json()["checks"] == {"database": False, "redis": True}
+    ready = api.get("/ready")
+    assert (ready.status_code, ready.json()["checks"]) == (503, {"database": False, "redis": True})
     refused = working.post("/events", {"type": "interrupt"})  # It waits for longer than a lease.
     cluster.postgres.start()
 
@@ -204,7 +206,7 @@ def test_work_goes_on_while_redis_is_frozen(cluster, api, actor):
         try:
             assert session.ask("Go.") == "Heard."
             stream.wait("response.completed", 2)
-            assert api.get("/ready").status_code == 503
+            assert ok(api.get("/ready"))["status"] == "degraded"
         finally:
             cluster.redis.process.thaw()
 

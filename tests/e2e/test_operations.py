@@ -34,7 +34,7 @@ def backup(tmp_path_factory):
             session = api.start(lead.file)
             server.file_id = ok(session.attach("map.txt", b"A map."))["id"]
             session.send("Go \N{COMPASS}")
-            session.settled("waiting"), scout.wait()
+            until(lambda: session.texts("assistant")), scout.wait()
             server.session_id, server.items = session.id, session.items()
         server.archive = folder / "backup.tar.gz"
         assert server.manage("backup", server.archive).returncode == 0

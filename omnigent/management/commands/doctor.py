@@ -82,12 +82,12 @@ def sandbox() -> str:
 
 ADVICE: dict[health.Check, str] = {
     folders: "Free some space, or mend OMNIGENT_DATA_DIR and OMNIGENT_WORKSPACES_DIR.",
-    database: "With PostgreSQL: start it, check DATABASE_URL, and install the extra `postgres`. "
+    database: "With PostgreSQL: start it, and check DATABASE_URL. "
     "With SQLite: resume or end any suspended process that uses the data folder.",
     health.redis: "Start Redis, and check REDIS_URL.",
     turns: "Start `serve` or, with REDIS_URL, `runner`. If they are busy, add runners.",
-    storage: "With S3: make the bucket, check OMNIGENT_S3_BUCKET, OMNIGENT_S3_ENDPOINT and the "
-    "AWS_ keys, and install the extra `s3`. Otherwise let this user write the data folder.",
+    storage: "With S3: make the bucket, and check OMNIGENT_S3_BUCKET, OMNIGENT_S3_ENDPOINT and "
+    "the AWS_ keys. Otherwise let this user write the data folder.",
     sandbox: "Install bubblewrap and allow user namespaces. Only sandboxed tools need it.",
 }
 
