@@ -56,6 +56,13 @@ class Info(PublicView):
         )
 
 
+class Schema(View):
+    def get(self, request: Request) -> Response:
+        from sessions_app.api.openapi.document import document
+
+        return Response(document())
+
+
 class Me(View):
     def get(self, request: Request) -> Response:
         return Response({"user_id": self.user.username, "is_admin": self.user.is_superuser})

@@ -83,6 +83,7 @@ urlpatterns = [
     path("v1/me", probes.Me.as_view()),
     path("v1/info", probes.Info.as_view()),
     path("api/version", probes.Version.as_view()),
+    path("openapi.json", probes.Schema.as_view()),
     path("ready", monitoring.Ready.as_view()),
     path("metrics", monitoring.Metrics.as_view()),
     path("health", probes.Health.as_view()),

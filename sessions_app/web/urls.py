@@ -11,6 +11,7 @@ from sessions_app.web import (
     export,
     home,
     login,
+    reference,
     session,
     sharing,
     timeline,
@@ -47,5 +48,6 @@ urlpatterns = [
     path("environments/<name>", environments.detail, name="environment"),
     path("environments/<name>/<operation>", environments.act),
     path("sessions/<session_id>/share", sharing.dialog, name="share"),
+    path("docs", reference.reference),
     path("usage", usage.usage, name="usage"),
 ]

@@ -1,0 +1,1 @@
+"""The OpenAPI document. Only a request for it imports these modules."""
