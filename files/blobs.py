@@ -21,20 +21,30 @@ def saved(content: IO[Any]) -> Iterator[str]:
     name = new_id()
     key = f"{name[-2:]}/{name}"
     try:
-        default_storage.save(key, Content(content))
+        with _explained("written"):
+            default_storage.save(key, Content(content))
         yield key
     except BaseException:
         remove([key])
         raise
 
 
-def open_blob(key: str) -> IO[bytes]:
+@contextmanager
+def _explained(done: str) -> Iterator[None]:
     try:
-        return default_storage.open(key)
+        yield
     except Exception as error:  # Each backend has errors of its own.
-        log.warning("Cannot open the stored file %s: %s", key, error)
-        problem = f"The file storage cannot be read ({type(error).__name__})."
+        log.warning("The file storage cannot be %s: %s", done, error)
+        cause = getattr(error, "strerror", None) or type(error).__name__
+        problem = f"The file storage cannot be {done} ({cause})."
         raise Unavailable(problem, code="storage_unavailable") from error
+
+
+def open_blob(key: str) -> IO[bytes]:
+    with _explained("read"):
+        content = default_storage.open(key)
+        content.seek(0)  # S3 fetches on first use, which would be after an answer has begun.
+        return content
 
 
 def read(key: str) -> bytes:

@@ -4,14 +4,32 @@ Django runs as WSGI because its ASGI handler gives each request a new thread, an
 database connection, and reads a download into memory.
 """
 
+import asyncio
+from typing import Any
+
 from a2wsgi import WSGIMiddleware
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 
 from omnigent.core.threads import ShrinkingPool
-from sessions_app.streaming.app import Streams
+from sessions_app.streaming.app import Receive, Send, Streams
 
 django = WSGIMiddleware(get_wsgi_application())  # type: ignore[arg-type]
 django.executor = ShrinkingPool(settings.WEB_THREADS, "web")  # type: ignore[assignment]
-streams = Streams(django)
+
+
+async def whole_bodies(scope: Any, receive: Receive, send: Send) -> None:
+    """Django, except that reading a body which stalls or is cut off raises an `OSError`."""
+
+    async def more() -> Any:
+        async with asyncio.timeout(settings.STALL_SECONDS):
+            message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ConnectionResetError
+        return message
+
+    await django(scope, more, send)
+
+
+streams = Streams(whole_bodies)
 application = streams

@@ -75,9 +75,13 @@ def hosted(host: str, port: int, *, runner: bool = True, announce: bool = True) 
 def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=4096)
+        listener = socket.create_server((host, port), family=family, backlog=4096)
     except (OSError, OverflowError) as error:
         raise Invalid(f"Cannot listen on {host}:{port}: {error}. Try another --port.") from None
+    if hasattr(socket, "TCP_USER_TIMEOUT"):  # Linux then drops a client that has stopped reading.
+        stall = int(settings.STALL_SECONDS * 1000)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, stall)
+    return listener
 
 
 def _url(host: str, port: int) -> str:

@@ -57,6 +57,9 @@ HEARTBEAT_SECONDS = env.float("OMNIGENT_HEARTBEAT_SECONDS", 15, least=0.01)
 EVENT_DAYS = env.float("OMNIGENT_EVENT_DAYS", 7)
 MAX_DEPTH = env.int("OMNIGENT_MAX_DEPTH", 8)
 MAX_SESSIONS = env.int("OMNIGENT_MAX_SESSIONS", 2000, least=1)
+USER_REQUESTS = env.int("OMNIGENT_USER_REQUESTS", 60_000)  # A minute. 0 is no limit.
+USER_STREAMS = env.int("OMNIGENT_USER_STREAMS", 4000)
+STALL_SECONDS = env.float("OMNIGENT_STALL_SECONDS", 60, least=1)
 WORKSPACES_DIR = Path(env.str("OMNIGENT_WORKSPACES_DIR", "") or DATA_DIR / "workspaces").resolve()
 IDLE_SECONDS = env.float("OMNIGENT_IDLE_SECONDS", 10)
 APPROVAL_WAIT_SECONDS = env.float("OMNIGENT_APPROVAL_WAIT_SECONDS", 5)
@@ -103,12 +106,20 @@ S3_BUCKET = env.str("OMNIGENT_S3_BUCKET", "")
 if S3_BUCKET and not find_spec("boto3"):
     raise SystemExit("OMNIGENT_S3_BUCKET needs the extra `s3`: pip install '.[s3]'")
 if S3_BUCKET:
+    from botocore.config import Config
+
     _files = {
         "BACKEND": "storages.backends.s3.S3Storage",
         "OPTIONS": {
             "bucket_name": S3_BUCKET,
             "endpoint_url": env.str("OMNIGENT_S3_ENDPOINT", "") or None,
-            "signature_version": "s3v4",
+            # By default a store that is down would hold a request for five minutes.
+            "client_config": Config(
+                signature_version="s3v4",
+                connect_timeout=3,
+                read_timeout=15,
+                retries={"mode": "standard", "total_max_attempts": 3},
+            ),
             "max_memory_size": 1 << 20,
         },
     }
@@ -127,6 +138,7 @@ INSTALLED_APPS = [
     "sessions_app",
     "files",
     "django_htmx",
+    "drf_spectacular_sidecar",
     "django.contrib.admin",
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -184,6 +196,17 @@ REST_FRAMEWORK = {
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "sessions_app.api.parsing.AlwaysJson",
     "EXCEPTION_HANDLER": "sessions_app.api.errors.handle",
+    "DEFAULT_SCHEMA_CLASS": "sessions_app.api.openapi.document.Inspector",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "omnigent-django",
+    "DESCRIPTION": "A self-hosted server for teams of AI agents.",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "COMPONENT_SPLIT_REQUEST": True,
+    "COMPONENT_SPLIT_PATCH": False,
+    "POSTPROCESSING_HOOKS": [],
+    "ENUM_GENERATE_CHOICE_DESCRIPTION": False,
 }
 
 _level = env.choice("OMNIGENT_LOG_LEVEL", ("debug", "info", "warning", "error"), "warning")

@@ -28,6 +28,7 @@ def guard(get_response: Handler) -> Handler:
             _check_size(request)
         except Refusal as refusal:
             return answer(refusal)
+        _clean_query(request)
         return get_response(request)
 
     return middleware
@@ -45,6 +46,14 @@ def _check_address(request: HttpRequest) -> None:
         raise Forbidden("Requests from that Origin are refused; see OMNIGENT_TRUSTED_ORIGINS.")
     if "\x00" in request.path:
         raise NotFound("There is no such route.")
+
+
+def _clean_query(request: HttpRequest) -> None:
+    """As `clean` would. Only a charset other than UTF-8 could spell a lone surrogate."""
+    if "%00" in (query := request.META.get("QUERY_STRING", "")):
+        request.META["QUERY_STRING"] = query.replace("%00", "%EF%BF%BD")
+    if request.encoding:
+        request.encoding = "utf-8"
 
 
 def _check_size(request: HttpRequest) -> None:

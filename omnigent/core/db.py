@@ -2,8 +2,9 @@
 
 import fcntl
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import IO
 from weakref import WeakValueDictionary
@@ -17,6 +18,7 @@ AWAY = (OperationalError, InterfaceError, InternalError)
 _writer = threading.Lock()
 _lanes: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
 _lanes_lock = threading.Lock()
+_opening: ContextVar[Callable[[], None] | None] = ContextVar("opening", default=None)
 
 
 @cache
@@ -46,7 +48,19 @@ def write_tx(lane: str = "") -> Iterator[None]:
             queue.callback(fcntl.flock, _lock_file(), fcntl.LOCK_UN)
         with transaction.atomic(savepoint=False):
             transaction.on_commit(queue.close)  # Before any callback that publishes.
+            if (step := _opening.get()) and len(connection.atomic_blocks) == 1:
+                step()
             yield
+
+
+@contextmanager
+def with_each_write(step: Callable[[], None]) -> Iterator[None]:
+    """Begin each of the block's transactions with `step`, which commits or fails with it."""
+    token = _opening.set(step)
+    try:
+        yield
+    finally:
+        _opening.reset(token)
 
 
 def release_connection() -> None:

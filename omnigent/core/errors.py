@@ -52,5 +52,11 @@ class UnsupportedType(Refusal):
     status, code = 415, "unsupported_type"
 
 
+class TooMany(Refusal):
+    """The detail `retry_after`, in seconds, also becomes the Retry-After header."""
+
+    status, code = 429, "rate_limited"
+
+
 class Unavailable(Refusal):
     status, code = 503, "unavailable"

@@ -1,11 +1,12 @@
 """Every failure of the API, in the shapes that Omnigent's clients read."""
 
+import errno
 import logging
 from collections.abc import Iterator
 from typing import Any
 
 from django.core.exceptions import SuspiciousOperation
-from django.http import HttpRequest, JsonResponse
+from django.http import HttpRequest, JsonResponse, UnreadablePostError
 from rest_framework import exceptions
 
 from omnigent.core.db import AWAY
@@ -22,18 +23,31 @@ def answer(refusal: Refusal) -> JsonResponse:
     body: Json = {"error": {"code": refusal.code, "message": refusal.message, **refusal.details}}
     if refusal.status in (403, 413, 415):
         body["detail"] = refusal.message
-    return JsonResponse(body, status=refusal.status)
+    wait = refusal.details.get("retry_after")
+    return JsonResponse(body, status=refusal.status, headers={"Retry-After": wait} if wait else {})
 
 
-def handle(error: Exception, context: Json) -> JsonResponse | None:
+def as_refusal(error: Exception) -> Refusal | None:
+    """What to tell the client, unless the error is a bug."""
     if isinstance(error, Refusal):
-        return answer(error)
+        return error
     if isinstance(error, AWAY):
         log.warning("Cannot use the database: %s", error)
         message = "The database is not answering, or has no room left. Try again shortly."
-        return answer(Unavailable(message, code="database_unavailable"))
+        return Unavailable(message, code="database_unavailable")
+    if isinstance(error, UnreadablePostError):
+        return Invalid("The request's body stopped before its end.")
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        log.warning("Cannot write: %s", error)
+        return Unavailable("The server's disk is full.", code="storage_unavailable")
     if isinstance(error, SuspiciousOperation):
-        return answer(Invalid(str(error)))
+        return Invalid(str(error))
+    return None
+
+
+def handle(error: Exception, context: Json) -> JsonResponse | None:
+    if refusal := as_refusal(error):
+        return answer(refusal)
     if isinstance(error, exceptions.ValidationError):
         return JsonResponse({"detail": list(_problems(error.detail, []))}, status=422)
     if isinstance(error, exceptions.APIException):

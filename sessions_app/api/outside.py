@@ -21,6 +21,8 @@ class ClaudeHook(View):
 
 
 class Mcp(View):
+    keyed = False  # The body and the answer are the protocol's.
+
     def post(self, request: Request) -> HttpResponse:
         from sessions_app.coordination import mcp
 

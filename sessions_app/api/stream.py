@@ -13,6 +13,7 @@ from sessions_app.api.parsing import Shape, Text
 from sessions_app.streaming.subscription import Ticket
 
 TICKET_HEADER = "x-stream-ticket"
+RECHECK = "omnigent.recheck"  # In the scope of a request that an open stream makes for itself.
 
 
 class StreamQuery(Shape):
@@ -26,6 +27,10 @@ class StreamQuery(Shape):
 
 
 class Stream(View):
+    def check_throttles(self, request: Request) -> None:
+        if RECHECK not in request.META.get("asgi.scope", ()):
+            super().check_throttles(request)
+
     def get(self, request: Request, session_id: str) -> HttpResponse:
         session = self.session()
         query = StreamQuery.read(request.query_params, "query")
@@ -34,5 +39,7 @@ class Stream(View):
             if not (given.isascii() and given.isdigit() and len(given) < 19):
                 raise Invalid("Last-Event-ID must be the `id` of an event.")
             after = int(given)
-        ticket = Ticket(session.root_id, session.id, query["tree"], after, query.get("draft_of"))
+        ticket = Ticket(
+            self.user.pk, session.root_id, session.id, query["tree"], after, query.get("draft_of")
+        )
         return HttpResponse(headers={TICKET_HEADER: json.dumps(asdict(ticket))})

@@ -21,6 +21,7 @@ from omnigent.core.errors import Invalid, Unavailable
 from omnigent.core.text import Json, clean
 from sessions_app import wire, workspaces
 from sessions_app.access import Level
+from sessions_app.api import idempotency
 from sessions_app.api.base import View
 from sessions_app.api.paging import PageQuery
 from sessions_app.api.parsing import Shape, Text
@@ -163,6 +164,7 @@ class Shell(View):
         if not _shells.acquire(timeout=5):
             raise Unavailable("Too many shell commands are running; try again soon.")
         try:
+            idempotency.mark_effect(request)
             outcome = shell.run(
                 workspace, body["command"], body["timeout"], Abort(), MAX_SHELL_OUTPUT
             )

@@ -1,4 +1,4 @@
-"""Removing the events and the runners of long ago. Transcripts stay."""
+"""Removing the events, runners and receipts of long ago. Transcripts stay."""
 
 from datetime import timedelta
 
@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from omnigent.core.db import write_tx
 from sessions_app.lifecycle.tree import Tree, sweep
-from sessions_app.models import Event, Runner, Session
+from sessions_app.models import Event, Receipt, Runner, Session
 
 
 def prune() -> None:
@@ -26,3 +26,4 @@ def prune() -> None:
     sweep(unpruned.filter(Exists(old.filter(root=OuterRef("pk")))), "root_id", cut)
     with write_tx():
         Runner.objects.filter(online_until__lt=cutoff).delete()
+        Receipt.objects.filter(created_at__lt=timezone.now() - Receipt.KEPT).delete()

@@ -360,6 +360,18 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='Receipt',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('key', models.CharField(max_length=255)),
+                ('digest', models.CharField(help_text="Of the request's path, query and body.", max_length=64)),
+                ('status', models.PositiveSmallIntegerField(help_text='Null until it is answered.', null=True)),
+                ('answer', models.BinaryField(default=b'')),
+                ('created_at', models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
+                ('user', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='+', to=settings.AUTH_USER_MODEL)),
+            ],
+        ),
+        migrations.CreateModel(
             name='Report',
             fields=[
                 ('id', models.CharField(default=omnigent.core.ids.new_id, editable=False, max_length=32, primary_key=True, serialize=False)),
@@ -671,6 +683,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name='question',
             constraint=models.UniqueConstraint(condition=models.Q(('closed_at', None)), fields=('environment', 'subject', 'takeover'), name='one_open_question_per_subject'),
+        ),
+        migrations.AddConstraint(
+            model_name='receipt',
+            constraint=models.UniqueConstraint(fields=('user', 'key'), name='one_receipt_per_key'),
         ),
         migrations.AddConstraint(
             model_name='ruling',

@@ -18,6 +18,7 @@ from sessions_app.models.environments import (
 from sessions_app.models.events import Event
 from sessions_app.models.items import Item, WholeOutput
 from sessions_app.models.policies import Policy, Ruling, UserPolicyState
+from sessions_app.models.receipts import Receipt
 from sessions_app.models.runners import Runner
 from sessions_app.models.sessions import Session
 from sessions_app.models.shares import Share
@@ -47,6 +48,7 @@ __all__ = [
     "Nudge",
     "Policy",
     "Question",
+    "Receipt",
     "Report",
     "Rule",
     "Ruling",

@@ -2,12 +2,17 @@
 
 import asyncio
 import json
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
+from django.conf import settings
+
+from omnigent.core.errors import TooMany
 from omnigent.core.text import Json
-from sessions_app.api.stream import TICKET_HEADER
+from sessions_app.api import errors
+from sessions_app.api.stream import RECHECK, TICKET_HEADER
 from sessions_app.streaming.subscription import Subscription, Ticket
 
 Receive = Callable[[], Awaitable[Any]]
@@ -29,6 +34,7 @@ class Streams:
     def __init__(self, django: App) -> None:
         self._django = django
         self._open: set[asyncio.Task[None]] = set()
+        self._by_user: Counter[int] = Counter()
 
     async def __call__(self, scope: Json, receive: Receive, send: Send) -> None:
         try:
@@ -46,17 +52,25 @@ class Streams:
             for message in answer:
                 await send(message)
             return None
+        if settings.AUTH_REQUIRED and 0 < settings.USER_STREAMS <= self._by_user[ticket.user_id]:
+            return await _refuse(send)
+        self._by_user[ticket.user_id] += 1
+        try:
+            return await self._stream(ticket, scope, receive, send)
+        finally:
+            self._by_user[ticket.user_id] -= 1
 
+    async def _stream(self, ticket: Ticket, scope: Json, receive: Receive, send: Send) -> None:
         async def write(data: bytes) -> None:
             await send({"type": "http.response.body", "body": data, "more_body": True})
 
         async def allowed() -> bool:
-            _, again = await self._authorise(scope)
+            _, again = await self._authorise(scope | {RECHECK: True})
             return again[0]["status"] not in (401, 403, 404)
 
         await send({"type": "http.response.start", "status": 200, "headers": HEADERS})
         await self._until_disconnected(Subscription(ticket, write, allowed), receive)
-        return await send({"type": "http.response.body"})
+        await send({"type": "http.response.body"})
 
     def close_all(self) -> None:
         """End every stream without `[DONE]`, so that its client comes back."""
@@ -92,3 +106,13 @@ class Streams:
             self._open.discard(stream)
             stream.cancel()
             watcher.cancel()
+
+
+async def _refuse(send: Send) -> None:
+    refusal = TooMany(
+        f"You have {settings.USER_STREAMS:,} streams open, which is the limit "
+        "(OMNIGENT_USER_STREAMS). One stream with `tree=true` covers a whole tree.",
+        code="too_many_streams",
+    )
+    await send({"type": "http.response.start", "status": refusal.status, "headers": JSON})
+    await send({"type": "http.response.body", "body": errors.answer(refusal).content})

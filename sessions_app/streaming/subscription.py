@@ -39,6 +39,7 @@ async def _read(query: Callable[..., T], *arguments: Any) -> T:
 
 @dataclass(frozen=True)
 class Ticket:
+    user_id: int
     root_id: str
     session_id: str
     tree: bool
@@ -78,12 +79,15 @@ class Subscription:
         self._last = now.last if ticket.after is None else ticket.after
         await self._say("session.heartbeat", last_event_id=now.last)
         if self._last != now.last:
-            await self._catch_up(now)
-            # Deltas that came meanwhile may belong to an answer that was just replayed whole.
-            await self._relay(frame for frame in self._mailbox.take() if frame.number is not None)
+            await self._resume(now)
         if ticket.draft_of:
             await _read(bus().publish, drafts_topic(ticket.draft_of), True)
         return True
+
+    async def _resume(self, now: replay.Position) -> None:
+        await self._catch_up(now)
+        # Deltas that came meanwhile may belong to an answer that was just replayed whole.
+        await self._relay(frame for frame in self._mailbox.take() if frame.number is not None)
 
     async def _follow(self) -> None:
         beats, beat_at, merging = 0, time.monotonic() + settings.HEARTBEAT_SECONDS, False
@@ -93,6 +97,10 @@ class Subscription:
             frames = self._mailbox.take()
             await self._relay(frames)
             merging = bool(frames) and frames[-1].number is None
+            if self._mailbox.overflowed:
+                self._mailbox.reopen()
+                if now := await _read(replay.position, self._ticket.root_id):
+                    await self._resume(now)
 
             doubtful, self._mailbox.doubtful = self._mailbox.doubtful, False
             beat = time.monotonic() >= beat_at
@@ -135,10 +143,8 @@ class Subscription:
     async def _fill(self, through: int) -> None:
         only = None if self._ticket.tree else self._ticket.session_id
         while self._last < through:
-            end = min(through, self._last + replay.BATCH)
-            await self._send(
-                await _read(replay.frames, self._ticket.root_id, self._last, end, only)
-            )
+            frames, end = await _read(replay.batch, self._ticket.root_id, self._last, through, only)
+            await self._send(frames)
             self._last = end
 
     async def _send(self, frames: list[Frame]) -> None:

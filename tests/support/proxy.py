@@ -1,11 +1,41 @@
-"""A way to PostgreSQL that can break at one chosen commit."""
+"""Ways to a service that can break."""
 
+import select
 import socket
 import threading
 from contextlib import suppress
+from socketserver import BaseRequestHandler, ThreadingTCPServer
+
+
+class Outage(ThreadingTCPServer):
+    """A way to a port of loopback. While it is `on`, whoever sends anything is cut off."""
+
+    daemon_threads = True
+
+    def __init__(self, port):
+        super().__init__(("127.0.0.1", 0), _Relay)
+        self.target, self.on = ("127.0.0.1", port), False
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def close(self):
+        self.shutdown()
+        self.server_close()
+
+
+class _Relay(BaseRequestHandler):
+    def handle(self):
+        with suppress(OSError), socket.create_connection(self.server.target) as service:
+            other = {self.request: service, service: self.request}
+            while True:
+                end = select.select(other, [], [])[0][0]
+                if self.server.on or not (data := end.recv(1 << 16)):
+                    return
+                other[end].sendall(data)
 
 
 class CommitBreaker:
+    """A way to PostgreSQL that can break at one chosen commit."""
+
     def __init__(self, postgres):
         self._target = ("127.0.0.1", postgres.port)
         self._listener = socket.create_server(("127.0.0.1", 0))
