@@ -20,7 +20,7 @@ from sessions_app.api.parsing import Shape, Text, optional_text
 from sessions_app.coordination import environments, outside
 from sessions_app.imports import survey
 from sessions_app.imports.sources import Source
-from sessions_app.imports.trees import import_tree
+from sessions_app.imports.trees import import_all
 from sessions_app.lifecycle import backfill
 from sessions_app.lifecycle.tree import locked
 from sessions_app.models import Item
@@ -87,7 +87,7 @@ def import_uploads(user: User, files: Iterable[UploadedFile], environment: str |
     """Raises `Invalid` if none of the files is a transcript."""
     place = environments.find(user, environment) if environment else None
     found = survey.of_sources([_source(file) for file in files])
-    imported = [vars(import_tree(user, tree, place)) for tree in found.trees()]
+    imported = [vars(each) for each in import_all(user, found, place)]
     return {"sessions": imported, "refused": list(found.refused.values())}
 
 

@@ -1,13 +1,17 @@
 """A session's sub-agents, and the names that they go by."""
 
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from omnigent.core.text import Json, cut
 from sessions_app.lifecycle import transcript
 from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import AgentRecord, Item, Session
+from sessions_app.models.environments import ALIVE
 
 DISPATCHED, RETURNED = "session.subagent.delegated", "session.subagent.returned"
+INSTRUCTION_LABEL = "omnigent.instruction"  # The last message that an outside one was sent.
+REFUSED = "refused"  # The error code of one that was never started.
 
 
 def of(main: Session) -> QuerySet[Session]:
@@ -38,12 +42,19 @@ def named(main: Session, name: str) -> list[Session]:
 
 def describe(member: Session) -> Json:
     if member.outside:
-        kind, model = name_of(member).partition(":")[0], member.model_override
+        (kind, _, task), model = name_of(member).partition(":"), member.model_override
         tasks = AgentRecord.objects.filter(pk=member.id).values_list("task", flat=True)
     else:
-        kind, model = member.agent_name, member.model_override or next(iter(member.usage), None)
+        kind, task = member.agent_name, ""
+        model = member.model_override or next(iter(member.usage), None)
         tasks = member.tasks.order_by("id").values_list("objective", flat=True)
-    return {"kind": kind, "task": cut(tasks.last() or "", 500), "model": model}
+    return {"kind": kind, "task": cut(tasks.last() or task, 500), "model": model}
+
+
+def is_running(member: Session) -> bool:
+    """One that we know only from a transcript, which tells of no end, runs until it goes quiet."""
+    unended = bool(member.outside) and member.task_status is None
+    return member.busy or (unended and timezone.now() - member.updated_at < ALIVE)
 
 
 def announce(tree: Tree, member: Session, event: str) -> None:

@@ -14,7 +14,6 @@ from sessions_app.lifecycle import sessions, transcript
 from sessions_app.lifecycle.tree import Tree, planted, write
 from sessions_app.models import Agent, Nudge, Session
 
-REPORTED = "hook"  # The `response_id` of the items that such a session reported itself.
 SENT_BY_PEOPLE = Q(type="message", data__role="user", created_by__isnull=False)
 
 

@@ -105,12 +105,14 @@ def _compactions(session: Session) -> list[int]:
 @show.register
 def _sub_agent(session: Session) -> Json:
     reports = Report.objects.filter(subagent_id=session.id).order_by("id")
+    refused = session.error and session.error["code"] == crew.REFUSED
     return {
         "id": session.id,
         "object": "sub_agent",
         "name": crew.name_of(session),
         **crew.describe(session),
-        "running": session.busy,
-        "status": session.task_status,
+        "running": crew.is_running(session),
+        "status": crew.REFUSED if refused else session.task_status,
+        "instruction": session.labels.get(crew.INSTRUCTION_LABEL, ""),
         "report_id": reports.values_list("id", flat=True).last(),
     }

@@ -56,9 +56,10 @@ def _last_active(todo: Todo) -> datetime:
     for session in (main, *crew.of(main)) if main else ():
         if crew.answers_to(session, todo.assignee or ""):
             record = presence.record_of(session)
-            in_hand = (record and record.in_command) if session.outside else session.busy
-            signs.append(timezone.now() if in_hand else session.updated_at)
+            if (record and record.in_command) if session.outside else session.busy:
+                return timezone.now()
             signs += [record.heard_at] if record else []
+            signs += [] if session.outside else [session.updated_at]
     return max(signs)
 
 

@@ -52,6 +52,7 @@ class Reader:
 
     def __init__(self, heading: Heading) -> None:
         self.launches: dict[str, Launch] = {}
+        self._by_agent_id: dict[str, Launch] = {}
         self._is_child = bool(heading.id)
         self._tokens_after_compaction = 0
 
@@ -62,7 +63,7 @@ class Reader:
             case {"type": "assistant", "isApiErrorMessage": True, "message": {"content": blocks}}:
                 yield records.failed(text_of(blocks))
             case {"type": "assistant", "message": {"content": blocks} as message}:
-                yield from self._answer(blocks)
+                yield from self._answer(row, blocks)
                 yield from _spent(message)
             case {"type": "user", "isCompactSummary": True, "message": {"content": blocks}}:
                 yield records.summed_up(text_of(blocks), self._tokens_after_compaction)
@@ -75,12 +76,15 @@ class Reader:
             case {"type": "system", "subtype": "compact_boundary", "compactMetadata": about}:
                 self._tokens_after_compaction = count_in(about, "postTokens")
             case {"type": "queue-operation", "operation": "enqueue", "content": str(text)}:
-                status = _tagged(text, "status")
-                for launch in self._named(_tagged(text, "tool-use-id"), _tagged(text, "task-id")):
-                    if status:
-                        _end(launch, OUTCOMES.get(status, "cancelled"), row)
+                self._note_end(row, text)
 
-    def _answer(self, blocks: Any) -> Iterator[Entry]:
+    def _note_end(self, row: Json, notice: str) -> None:
+        by_id = self._by_agent_id.get(_tagged(notice, "task-id"))
+        launch = by_id or self.launches.get(_tagged(notice, "tool-use-id"))
+        if launch and (status := _tagged(notice, "status")):
+            launch.end(OUTCOMES.get(status, "cancelled"), row)
+
+    def _answer(self, row: Json, blocks: Any) -> Iterator[Entry]:
         for block in blocks if isinstance(blocks, list) else [{"type": "text", "text": blocks}]:
             match block:
                 case {"type": "text", "text": str(text)} if text.strip():
@@ -89,17 +93,18 @@ class Reader:
                     yield records.thought(text)
                 case {"type": "tool_use", "id": str(call_id), "name": str(name)}:
                     arguments = block.get("input", {})
-                    self._note_call(call_id, name, arguments)
+                    self._note_call(row, call_id, name, arguments)
                     data = {"name": name, "arguments": to_json(arguments), "call_id": call_id}
                     yield Entry("function_call", data)
 
-    def _note_call(self, call_id: str, name: str, arguments: Any) -> None:
+    def _note_call(self, row: Json, call_id: str, name: str, arguments: Any) -> None:
         if name in ("Agent", "Task"):
-            kind, task = name_in(arguments, "subagent_type"), name_in(arguments, "description")
-            self.launches[call_id] = Launch(kind, task, {call_id})
-        elif name == "SendMessage":
-            for launch in self._named(name_in(arguments, "to")):
-                launch.instruction = name_in(arguments, "message", 4000)
+            about = (name_in(arguments, key) for key in ("subagent_type", "description", "model"))
+            kind, task, model = about
+            launch = Launch(clean(call_id[:200]), kind, task, model, records.time_of(row))
+            self.launches[call_id] = launch
+        elif name == "SendMessage" and (to := self._by_agent_id.get(name_in(arguments, "to"))):
+            to.instruction = name_in(arguments, "message", 4000)
 
     def _results(self, row: Json, blocks: Any) -> Iterator[Entry]:
         for block in blocks if isinstance(blocks, list) else ():
@@ -107,18 +112,20 @@ class Reader:
                 case {"type": "tool_result", "tool_use_id": str(call_id)}:
                     output = text_of(block.get("content"))
                     if launch := self.launches.get(call_id):
-                        launch.names.update(re.findall(r"agentId: (\w+)", output)[-1:])
-                        launch.names.add(name_in(row.get("toolUseResult"), "agentId") or call_id)
-                        if not output.startswith("Async agent launched"):
-                            _end(launch, "failed" if block.get("is_error") else "completed", row)
+                        self._note_result(launch, row, output, bool(block.get("is_error")))
                     yield Entry("function_call_output", {"call_id": call_id, "output": output})
 
-    def _named(self, *names: str) -> list[Launch]:
-        return [launch for launch in self.launches.values() if launch.names.intersection(names)]
-
-
-def _end(launch: Launch, status: str, row: Json) -> None:
-    launch.status, launch.ended_at = status, records.time_of(row)
+    def _note_result(self, launch: Launch, row: Json, output: str, is_error: bool) -> None:
+        """Only the result tells whether it went to the background: that may be the default."""
+        *_, in_text = "", *re.findall(r"agentId: (\w{1,200})", output)
+        launch.answered = True
+        launch.agent_id = name_in(row.get("toolUseResult"), "agentId") or in_text
+        if launch.agent_id:
+            self._by_agent_id[launch.agent_id] = launch
+        if is_error:
+            launch.end("failed", row, output or "The call failed.")
+        elif not output.startswith("Async agent launched"):
+            launch.end("completed", row)
 
 
 def _input(text: str) -> Iterator[Entry]:

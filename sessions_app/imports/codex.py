@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from omnigent.core.text import Json, to_json
+from omnigent.core.text import Json, clean, to_json
 from sessions_app import content
 from sessions_app.imports import records
 from sessions_app.imports.records import (
@@ -69,7 +69,7 @@ class Reader:
             case {"type": "response_item", "metadata": {"compaction_output": True}}:
                 pass  # The `compacted` row has it.
             case {"type": "response_item", "payload": dict(item)}:
-                yield from self._item(item)
+                yield from self._item(row, item)
             case {"type": "event_msg", "payload": dict(event)}:
                 yield from self._event(event)
             case {"type": "turn_context", "payload": context}:
@@ -80,7 +80,7 @@ class Reader:
             case {"type": "compacted", "payload": {"message": str(summary)}}:
                 yield records.summed_up(summary)
 
-    def _item(self, item: Json) -> Iterator[Entry]:
+    def _item(self, row: Json, item: Json) -> Iterator[Entry]:
         match item:
             case {"type": "message", "role": "assistant", "content": blocks}:
                 if (text := text_of(blocks)).strip():
@@ -93,23 +93,27 @@ class Reader:
             case {"type": "reasoning", "summary": blocks} if text_of(blocks):
                 yield records.thought(text_of(blocks))
             case {"type": "function_call", "call_id": str(), "arguments": str(arguments)}:
-                yield self._call(item, arguments)
+                yield self._call(row, item, arguments)
             case {"type": "custom_tool_call", "call_id": str(), "input": str(script)}:
-                yield self._call(item, to_json({"input": script}))
+                yield self._call(row, item, to_json({"input": script}))
             case {"type": "function_call_output" | "custom_tool_call_output", "call_id": str(key)}:
                 output = text_of(item.get("output"))
                 if launch := self.launches.get(key):
-                    launch.names.update(
-                        name_in(parse(output), k) for k in ("agent_id", "task_name")
-                    )
+                    _note_result(launch, row, output)
                 yield Entry("function_call_output", {"call_id": key, "output": output})
 
-    def _call(self, item: Json, arguments: str) -> Entry:
+    def _call(self, row: Json, item: Json, arguments: str) -> Entry:
         name, space = name_in(item, "name") or "unknown", name_in(item, "namespace")
         if name == "spawn_agent":
             given = parse(arguments)
             task = name_in(given, "task_name") or name_in(given, "message")
-            self.launches[item["call_id"]] = Launch(name_in(given, "agent_type"), task)
+            self.launches[item["call_id"]] = Launch(
+                clean(item["call_id"][:200]),
+                name_in(given, "agent_type"),
+                task,
+                name_in(given, "model"),
+                records.time_of(row),
+            )
         name = f"{space}__{name}" if space.startswith("mcp__") else name
         data = {"name": name, "arguments": arguments, "call_id": item["call_id"]}
         return Entry("function_call", data)
@@ -133,3 +137,11 @@ class Reader:
         kinds = ("input", "output", "cached_input", "cache_write_input")
         read, written, *cached = (count_in(usage, f"{kind}_tokens") for kind in kinds)
         return Spent(key, Spend(self._provider, self._model, read, written, cached[0], cached[1]))
+
+
+def _note_result(launch: Launch, row: Json, output: str) -> None:
+    """An output that names no agent is a refusal."""
+    receipt, launch.answered = parse(output), True
+    launch.agent_id, launch.path = name_in(receipt, "agent_id"), name_in(receipt, "task_name")
+    if not launch.agent_id and not launch.path:
+        launch.end("failed", row, output or "The call failed.")

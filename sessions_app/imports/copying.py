@@ -30,6 +30,7 @@ class Copy:
         self.added = 0
         self.skipped: Counter[str] = Counter()
         self.status: str | None = None
+        self.error: Json | None = None  # If that is what it ends with.
         self.model: str | None = None
         self.first_at: datetime | None = None
         self.last_at: datetime | None = None  # Of the latest item.
@@ -71,6 +72,8 @@ class Copy:
         item_id = _id(self.session.id, row_key, index, isinstance(row_key, int) and data)
         if entry.type == "compaction":
             data["last_item_id"] = self._previous_id
+        failed = entry.type == "error"
+        self.error = {"code": data["code"], "message": data["message"][:4000]} if failed else None
         is_input = data.get("role") == "user"
         self._previous_id, self._input_id = item_id, item_id if is_input else self._input_id
         response_id = f"{'turn' if is_input else 'resp'}_{self._input_id or self.session.id}"

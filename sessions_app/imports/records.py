@@ -1,7 +1,7 @@
 """What a transcript says, in no program's terms."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Protocol
 
@@ -31,12 +31,25 @@ class Heading:
 class Launch:
     """A sub-agent as its parent's transcript tells of it."""
 
-    kind: str
-    task: str
-    names: set[str] = field(default_factory=set)
+    call_id: str
+    kind: str = ""
+    task: str = ""
+    model: str = ""
+    at: datetime | None = None
+    answered: bool = False
+    agent_id: str = ""
+    path: str = ""  # Codex may answer with this in place of an id.
     instruction: str = ""
     status: str | None = None
+    error: str = ""
     ended_at: datetime | None = None
+
+    @property
+    def names(self) -> set[str]:
+        return {self.call_id, self.agent_id, self.path} - {""}
+
+    def end(self, status: str, row: Json, error: str = "") -> None:
+        self.status, self.error, self.ended_at = status, clean(error[:4000]), time_of(row)
 
 
 @dataclass(frozen=True)

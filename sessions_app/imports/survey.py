@@ -26,11 +26,14 @@ class Survey:
     transcripts: list[Transcript] = field(default_factory=list)
     refused: dict[Path, str] = field(default_factory=dict)  # Each with a message that names it.
 
-    def trees(self) -> Iterable[list[Transcript]]:
-        """The files of each conversation, parents first. Raises `Invalid` if there is none."""
+    def require_some(self) -> None:
         if not self.transcripts:
             reasons = " ".join(list(self.refused.values())[:20])
             raise Invalid(reasons or "There is no transcript (*.jsonl) to import.")
+
+    def trees(self) -> Iterable[list[Transcript]]:
+        """The files of each conversation, parents first. Raises `Invalid` if there is none."""
+        self.require_some()
         trees: dict[str, list[Transcript]] = {}
         for each in sorted(self.transcripts, key=lambda each: each.heading.depth):
             trees.setdefault(each.heading.root_id, []).append(each)

@@ -10,6 +10,7 @@ from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Item, Session, Usage
 from sessions_app.spend import Spend
 
+REPORTED = "hook"  # The `response_id` of the items that hooks reported.
 HOOK_DELAY = timedelta(seconds=5)  # A hook reports a row a little after it was written.
 TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
@@ -76,7 +77,7 @@ def _minus(spend: Spend, counted: Usage) -> Spend:
 
 def date(tree: Tree, session: Session, first: datetime, last: datetime) -> None:
     """Give a session its history's times, and drop what hooks had told of that stretch."""
-    session.items.filter(response_id="hook", created_at__lte=last + HOOK_DELAY).delete()
+    session.items.filter(response_id=REPORTED, created_at__lte=last + HOOK_DELAY).delete()
     tree.change(session, created_at=min(session.created_at, first), updated_at=last)
 
 

@@ -234,3 +234,36 @@ def test_a_start_that_names_no_environment_takes_a_fitting_one(api, place, start
     ours.do("default")
     spare.do("switch", start())
     assert Terminal(api).record["environment"] == ours.name
+
+
+def test_a_sub_agent_shows_the_last_instruction_that_it_was_sent(place, terminal):
+    terminal.hook("SubagentStart", **AUDITOR)
+    assert place.list("crew")[0]["instruction"] == ""
+    for text in ("First", "Last"):
+        terminal.denial("SendMessage", tool_input={"to": AUDITOR["agent_id"], "message": text})
+    assert place.list("crew")[0]["instruction"] == "Last"
+
+
+def test_a_detail_that_comes_late_does_not_put_back_a_status(terminal):
+    def report(number):
+        if number == 3:
+            return terminal.hook("Stop")
+        return terminal.hook("PermissionRequest", model=f"model-{number}")
+
+    terminal.hook("UserPromptSubmit", prompt="Go.")
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(report, range(8)))
+    assert terminal.record["status"] == "idle"
+
+
+def test_a_terminal_that_lost_its_seat_without_an_eviction_gets_it_back(
+    api, place, terminal, start
+):
+    terminal.hook("SessionEnd")
+    place.do("switch", visitor := start())
+    Place(api).do("switch", visitor)
+
+    terminal.query = {}
+    terminal.hook("PostToolUse")
+
+    assert place.holder == terminal.id

@@ -68,9 +68,9 @@ def test_a_terminal_calls_as_the_session_that_its_hooks_made(api, place):
     assert todo["session_id"] == terminal.id
 
 
-def test_hooks_and_mcp_pass_the_same_checks_as_every_route(own_server):
-    server = own_server(flags=()).start()
-    printed = json.loads(server.manage("hooks", "claude", "--mcp", "--user", "ada").stdout)
+def test_hooks_and_mcp_pass_the_same_checks_as_every_route(locked_server):
+    server = locked_server
+    printed = json.loads(server.manage("hooks", "claude", "--mcp", "--user", "mcp-user").stdout)
     entry = printed["mcpServers"]["omnigent"]
     assert entry["url"] == f"{server.url}/mcp"
     good = ACCEPT | entry["headers"]

@@ -1,6 +1,8 @@
 """The real Claude Code, with the settings that `manage.py hooks` prints and a scripted model."""
 
+import json
 import os
+import secrets
 import subprocess
 from pathlib import Path
 
@@ -10,7 +12,6 @@ from tests.support.agents import calls
 from tests.support.api import Session, ok
 from tests.support.model import Reply, call
 from tests.support.processes import need
-from tests.support.servers import Server
 
 MODEL = "claude-sonnet-4-5"
 OFF = (
@@ -21,30 +22,32 @@ OFF = (
 )
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    """One that asks for tokens."""
-    server = Server(tmp_path_factory.mktemp("claude"), flags=()).start()
-    yield server
-    server.close()
-    assert "Traceback" not in server.output, server.output
+@pytest.fixture
+def server(locked_server):
+    return locked_server
 
 
 @pytest.fixture
 def api(server):
-    with server.api() as client:
+    """A new user's, with the token of the printed settings."""
+    name = f"user-{secrets.token_hex(4)}"
+    printed = server.manage("hooks", "claude", "--mcp", "--user", name).stdout
+    header = json.loads(printed)["mcpServers"]["omnigent"]["headers"]["Authorization"]
+    with server.api(token=header.removeprefix("Bearer ")) as client:
+        client.name, client.mcp = name, printed
         yield client
 
 
 @pytest.fixture
-def claude(server, place, model, tmp_path):
+def claude(server, api, place, model, tmp_path):
     """Runs one prompt to its end, in `tmp_path`."""
     need("curl")
     cli = Path(pytest.importorskip("claude_agent_sdk").__file__).parent / "_bundled" / "claude"
     home = tmp_path / "home"
     home.mkdir()
-    for name, flags in (("settings", ["--environment", place.name]), ("mcp", ["--mcp"])):
-        (home / f"{name}.json").write_text(server.manage("hooks", "claude", *flags).stdout)
+    hooks = server.manage("hooks", "claude", "--user", api.name, "--environment", place.name)
+    (home / "settings.json").write_text(hooks.stdout)
+    (home / "mcp.json").write_text(api.mcp)
     env = {
         "PATH": os.environ["PATH"],
         "HOME": str(home),
@@ -86,7 +89,7 @@ def latest_session(api):
 
 
 def test_it_is_seen_is_nudged_and_cannot_write_once_evicted(
-    api, place, model, claude, start, tmp_path
+    server, api, place, model, claude, start, tmp_path
 ):
     place.do("facts", title="The gate sticks.")
     place.do("switch", rival := start())
@@ -135,6 +138,14 @@ def test_it_is_seen_is_nudged_and_cannot_write_once_evicted(
     claude("/compact", "--continue")
 
     assert len(session.get("/presence")["compactions"]) == len(session.items("compaction")) == 1
+
+    imported = server.manage("import_transcript", tmp_path / "home/projects", "--user", api.name)
+
+    assert f"Session {session.id} (claude)" in imported.stdout, imported.stderr
+    assert session.texts("user").count("Look after the gate.") == 1
+    assert session.texts("assistant") == ["I am on hold."]
+    assert [each.texts("assistant") for each in session.children()] == [["Two lines."]]
+    assert session.get()["usage_by_model"][MODEL]["output_tokens"] > 0
 
 
 def test_it_is_stopped_from_the_server_and_its_errors_are_seen(api, place, model, claude, tmp_path):

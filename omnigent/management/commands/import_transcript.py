@@ -6,6 +6,7 @@ from typing import Any
 
 from django.contrib.auth.models import User
 from django.core.management.base import CommandError, CommandParser
+from django.template.defaultfilters import pluralize
 from rich.console import Console
 from rich.progress import DownloadColumn, Progress
 
@@ -14,7 +15,7 @@ from omnigent.management import base
 from sessions_app import accounts
 from sessions_app.coordination import environments
 from sessions_app.imports import survey
-from sessions_app.imports.trees import Imported, import_tree
+from sessions_app.imports.trees import Imported, import_all
 
 
 class Command(base.Command):
@@ -31,7 +32,7 @@ class Command(base.Command):
         self, *, paths: list[Path], user: str | None, environment: str | None, **_: Any
     ) -> None:
         found = survey.of_paths(paths)
-        trees = found.trees()
+        found.require_some()
         startup.prepare()
         owner = User.objects.filter(username=user).first() if user else accounts.admin()
         if owner is None:
@@ -41,7 +42,7 @@ class Command(base.Command):
         columns = (*Progress.get_default_columns(), DownloadColumn())
         with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
             task = bar.add_task("Importing", total=sum(t.source.size for t in found.transcripts))
-            done = [import_tree(owner, tree, place, partial(bar.advance, task)) for tree in trees]
+            done = import_all(owner, found, place, partial(bar.advance, task))
         for imported in done:
             self.stdout.write(_describe(imported))
         named = [found.refused.pop(path) for path in paths if path in found.refused]
@@ -51,12 +52,18 @@ class Command(base.Command):
             raise CommandError("\n".join(named))
 
 
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{pluralize(number)}"
+
+
 def _describe(imported: Imported) -> str:
     skipped = imported.skipped_rows
     kinds = ", ".join(f"{kind} {count}" for kind, count in skipped.most_common())
-    text = (
-        f"Session {imported.session_id} ({imported.source}): {imported.title or 'untitled'}\n"
-        f"  {imported.items_added} new items, {imported.sub_agents} sub-agents, "
-        f"{skipped.total()} rows skipped{kinds and f' ({kinds})'}"
+    counts = (
+        _count(imported.items_added, "new item"),
+        _count(imported.sub_agents, "sub-agent"),
+        f"{_count(skipped.total(), 'row')} skipped{kinds and f' ({kinds})'}",
     )
+    title = imported.title or "untitled"
+    text = f"Session {imported.session_id} ({imported.source}): {title}\n  {', '.join(counts)}"
     return "".join(char if char.isprintable() or char == "\n" else "\ufffd" for char in text)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from omnigent.core.text import Json, cut, to_json
 from sessions_app import content, wire
-from sessions_app.coordination import crew, outside
+from sessions_app.coordination import crew
 from sessions_app.coordination.claude.payloads import Hook
-from sessions_app.lifecycle import messages, scheduling, transcript
+from sessions_app.lifecycle import backfill, messages, scheduling, transcript
 from sessions_app.lifecycle.tree import Tree, write
 from sessions_app.models import AgentRecord, Session
 
@@ -32,7 +32,7 @@ class Heard:
         scheduling.set_status(self.tree, self.session, status, task, error)
 
     def store(self, type_: str, data: Json) -> None:
-        item = transcript.add(self.tree, self.session, type_, data, response_id=outside.REPORTED)
+        item = transcript.add(self.tree, self.session, type_, data, response_id=backfill.REPORTED)
         typed = data.get("role") == "user"
         event = "session.input.consumed" if typed else transcript.ITEM_DONE
         self.tree.emit(self.session, event, item)
@@ -77,6 +77,10 @@ def _calling(heard: Heard) -> None:
             "model": str(given.get("model") or hook.model or "")[:200],
         }
         write(main, launches=[*main.launches, launch][-KEPT:])
+    elif hook.tool_name == "SendMessage":
+        for member in crew.named(heard.tree.root, str(given.get("to")))[:1]:
+            said = {crew.INSTRUCTION_LABEL: str(given.get("message", ""))[:4000]}
+            heard.tree.change(heard.tree.adopt(member), labels=member.labels | said)
     _working(heard)
 
 

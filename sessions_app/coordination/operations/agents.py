@@ -43,10 +43,10 @@ def list_agents(caller: Caller) -> QuerySet[AgentRecord]:
 
 
 @operation("agents.crew", "GET crew", Right.READ)
-def list_crew(caller: Caller) -> QuerySet[Session]:
-    """List the sub-agents of the holder."""
-    holder = caller.environment.holder
-    return crew.of(holder.session).select_related("agent") if holder else Session.objects.none()
+def list_crew(caller: Caller, of: Id | None = None) -> QuerySet[Session]:
+    """List the sub-agents of the session `of`, or of the holder."""
+    main = one(list_agents(caller), of) if of else caller.environment.holder
+    return crew.of(main.session).select_related("agent") if main else Session.objects.none()
 
 
 @operation("agents.nudge", "POST nudges", Right.MAIN, 201)
