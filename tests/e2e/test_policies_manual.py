@@ -8,11 +8,25 @@ from tests.support.policies import fixed
 from tests.support.processes import ROOT, need
 
 PAGE = (ROOT / "docs/policies.md").read_text()
+LIMITED, CAREFUL = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
 
 
-def test_the_example(api):
+def test_the_example_of_limits(api):
+    session = api.start({"thrifty.yaml": LIMITED})
+    session.send("Explore.")
+    assert session.settled("failed")["last_task_error"]["code"] == "budget_exceeded"
+    assert (len(session.children()), session.texts("assistant")) == (2, [])
+
+    session.patch(**json.loads(re.search(r"PATCH /v1/sessions/{id} +({.*})", PAGE)[1]))
+
+    session.settled()
+    for words in ("North has hills", "South has hills", "The limit max_sessions (3) is reached"):
+        assert words in session.texts("assistant")[-1]
+
+
+def test_the_example_of_policies(api):
     need("bwrap")
-    session = api.start({"careful.yaml": re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1]})
+    session = api.start({"careful.yaml": CAREFUL})
     assert session.send("Mine is 123-45-6789")["denied"]
 
     session.send("Tidy up.")
