@@ -12,10 +12,10 @@ from omnigent.core.errors import Invalid
 from omnigent.core.text import Json
 from runners.harnesses.registry import runs_program
 from runners.tools.base import Effect, Tool, Toolbox, Use
+from runners.tools.workspace import workspace_for
 from runners.work import Work
 from sessions_app.agents.spec import OsEnv
 from sessions_app.models import Call, Turn
-from sessions_app.workspaces import workspace_of
 
 if TYPE_CHECKING:
     from runners.harnesses.programs.host import Host
@@ -75,7 +75,7 @@ def sweep() -> None:
 def _take(work: Work) -> _Kept:
     from runners.harnesses.programs.host import Host
 
-    workspace = workspace_of(work.session, work.spec.os_env or OsEnv(start_in_scratch=True))
+    workspace = workspace_for(work, otherwise=OsEnv(start_in_scratch=True))
     with _lock:
         earlier = _kept.get(work.session.id)
         if earlier and _parked_just_before(earlier.turn, work.turn):

@@ -5,10 +5,9 @@ from pathlib import Path
 
 from files.workspace import sandbox
 from files.workspace.process import Command
+from runners.tools import bundles
 from runners.tools.workspace import workspace_for
 from runners.work import Work
-from sessions_app import catalog
-from sessions_app.agents import masking
 from sessions_app.agents.spec import OsEnv, Sandbox
 
 BARE = OsEnv(sandbox=Sandbox(enabled=False))
@@ -17,17 +16,9 @@ BARE = OsEnv(sandbox=Sandbox(enabled=False))
 class Launcher:
     def __init__(self, work: Work) -> None:
         self.workspace = workspace_for(work, otherwise=BARE)
-        tree, self.state = self.workspace.tree, self.workspace.state / "tools"
+        self.state = self.workspace.state / "tools"
         self.state.mkdir(exist_ok=True)
-
-        def unpack(folder: Path) -> None:
-            files = catalog.files_of(work.session.agent, work.turn.agent_version)
-            for name, content in masking.mask(files).items():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (folder / name).write_bytes(content)
-                (folder / name).chmod(0o755 if content.startswith(b"#!") else 0o644)
-
-        self.bundle = tree.once(tree.bundle(work.definition.bundle), unpack)
+        self.bundle = bundles.unpacked(work, self.workspace.tree)
 
     def command(
         self,

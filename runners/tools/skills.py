@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from posixpath import normpath
 
 from omnigent.core.errors import Invalid
+from runners.tools import bundles
 from runners.tools.base import Effect, Tool, Use, tool
+from runners.tools.workspace import workspace_for
 from runners.work import Work
 from sessions_app import catalog
 from sessions_app.agents.spec import Skill
@@ -29,7 +31,11 @@ def _find(use: Use, name: str) -> Skill:
 @tool(Effect.NONE)
 def load_skill(use: Use, name: str) -> str:
     """Get a skill's instructions. Load one before you do the kind of work that it describes."""
-    return _find(use, name).instructions
+    skill, work = _find(use, name), use.work
+    if not skill.files or not (work.spec.os_env or work.host):
+        return skill.instructions
+    folder = bundles.skill_folders(work, workspace_for(work).tree)[name]
+    return f"{skill.instructions}\n\nYour shell can read and run them in {folder}"
 
 
 @tool(Effect.NONE)

@@ -8,10 +8,11 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from files.workspace import disk, shell
-from files.workspace.access import Workspace
+from files.workspace.access import Access, Workspace
 from omnigent.core.db import release_connection
 from omnigent.core.errors import Invalid, Refusal
 from omnigent.core.text import Json
+from runners.tools import bundles
 from runners.tools.base import Effect, Tool, Use, tool
 from runners.work import Work
 from sessions_app.agents.spec import OsEnv
@@ -33,8 +34,9 @@ def offer(work: Work) -> Iterator[Tool]:
 def workspace_for(work: Work, otherwise: OsEnv | None = None) -> Workspace:
     """Looked up for each call, so that a policy added meanwhile binds the next one."""
     workspace = workspace_of(work.session, work.spec.os_env or otherwise or OsEnv())
+    skills = bundles.skill_folders(work, workspace.tree).values()
     release_connection()
-    return workspace
+    return workspace.granting(skills, Access.READ)
 
 
 @tool(Effect.NONE)

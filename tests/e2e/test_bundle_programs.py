@@ -183,20 +183,29 @@ def test_two_public_mcp_servers(api, actor):
     assert echoed == "Echo: héllo"
 
 
-def test_sessions_with_tools_leave_nothing_running_or_open(own_server, actor, bubblewrap):
-    """TEST_SESSIONS=200 makes it a soak test."""
+@pytest.mark.timeout(1800)
+def test_200_sessions_with_tools_leave_nothing_running_or_open(own_server, actor, bubblewrap):
+    """All use the shell and a file tool. Starting Python is slow, so one in fifty also has a Python
+    tool and an MCP server; with TEST_PROGRAMS_EVERY=1 each has."""
+    every = int(os.environ.get("TEST_PROGRAMS_EVERY", 50))
     server = own_server(env={"OMNIGENT_IDLE_SECONDS": "0.5"}).start()
     process = psutil.Process(server.web.popen.pid)
-    files = {"server.py": MCP_SERVER, "tools/python/a.py": TOOLS}
-    tools = {"t": {"type": "mcp", "command": sys.executable, "args": ["server.py"]}}
+    programs = {"server.py": MCP_SERVER, "tools/python/a.py": TOOLS}
+    mcp = {"t": {"type": "mcp", "command": sys.executable, "args": ["server.py"]}}
 
     def work(number):
-        agent = actor()
+        agent, full = actor(), number % every == 0
+        made = [shell("sleep 300 & echo kept > a"), call("sys_os_read", {"path": "a"})]
+        made += [call("add", {"a": 1}), call("t__count")] if full else []
+        files = bundle(agent, programs if full else {}, tools=mcp if full else {}, os_env=WRITABLE)
         with server.api() as api:
-            session = api.start(bundle(agent, files, tools=tools, os_env=WRITABLE))
-            made = shell("sleep 300 & echo"), call("add", {"a": 1}), call("t__count")
-            assert use(session, agent, *made)[1:] == [{"sum": 3, "calls": 1}, "1"]
+            session = api.start(files)
+            _, read, *rest = use(session, agent, *made)
+            assert (read["content"], rest) == ("kept\n", [{"sum": 3, "calls": 1}, "1"] * full)
+            if number % 4:
+                return session.id
             ok(api.delete(session.path))
+        return None
 
     def counts():
         return len(process.children(recursive=True)), process.num_threads(), process.num_fds()
@@ -206,10 +215,10 @@ def test_sessions_with_tools_leave_nothing_running_or_open(own_server, actor, bu
     until(lambda: not process.children() and process.num_threads() <= threads)
     before = counts()
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(work, range(int(os.environ.get("TEST_SESSIONS", 3)))))
+        kept = set(pool.map(work, range(200))) - {None}
     after = until(
         lambda: all(map(operator.le, now := counts(), before)) and now,
         lambda: f"{counts()} to fall to {before}",
     )
     print(f"Processes, threads and open files: {before} before, {after} after")
-    assert list((server.data / "workspaces").iterdir()) == []
+    assert {folder.name for folder in (server.data / "workspaces").iterdir()} == kept

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.agents import calls, function, send
 from tests.support.api import Session, ok
+from tests.support.coordination import Place
 from tests.support.model import Reply, call
 
 TOO_LONG = Reply("Too long.", status=400, code="context_length_exceeded")
@@ -192,3 +193,17 @@ def test_an_interrupt_drops_the_summarys_request(api, actor):
 
     assert asked.dropped.wait(30)
     assert session.items("compaction") == []
+
+
+def test_the_environments_facts_outlast_a_compaction(api, actor):
+    place, agent = Place(api), actor(coordination=True).always(provider(100_000))
+    place.do("facts", title="The gate sticks.")
+    session = api.start(agent.file)
+    place.do("switch", session)
+    talk(session, 4)
+
+    compact(session)
+    session.ask("And now?")
+
+    assert "THE GIST" in agent.requests[-1].user_texts[0]
+    assert "- The gate sticks." in agent.requests[-1].instructions

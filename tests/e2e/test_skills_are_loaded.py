@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.agents import calls
 from tests.support.model import call
+from tests.support.using import shell, use
 
 BLOCK = {
     "type": "function",
@@ -48,6 +49,25 @@ def test_a_model_loads_a_skill_and_reads_only_its_files(api, actor):
     assert times == "Three minutes."
     assert outside.startswith("Error: skill 'brew' has no file")
     assert picture == "Error: cup.png is not UTF-8 text"
+
+
+def test_a_shell_runs_a_skills_script_and_sees_no_more_of_the_bundle(api, actor, bubblewrap):
+    agent = actor()
+    script = {"skills/brew/scripts/boil.sh": "#!/bin/sh\necho Boiled."}
+    session = api.start(bundle(agent, os_env={}) | script)
+    (text,) = use(session, agent, call("load_skill", {"name": "brew"}))
+    folder = text.rpartition(" them in ")[2]
+
+    ran, changed, listed = use(
+        session,
+        agent,
+        shell(f"{folder}/scripts/boil.sh"),
+        shell(f"touch {folder}/cup.png"),
+        shell(f"ls {folder}/../.."),
+    )
+
+    assert (ran["stdout"], listed["stdout"]) == ("Boiled.\n", "skills\n")
+    assert "Read-only" in changed["stderr"]
 
 
 def test_a_slash_command_starts_a_turn_with_the_skill(api, actor):
