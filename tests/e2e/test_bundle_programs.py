@@ -3,8 +3,10 @@
 import operator
 import os
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -184,7 +186,9 @@ def test_two_public_mcp_servers(api, actor):
 
 
 @pytest.mark.timeout(1800)
-def test_200_sessions_with_tools_leave_nothing_running_or_open(own_server, actor, bubblewrap):
+def test_200_sessions_with_tools_leave_nothing_running_or_open(
+    own_server, actor, model, bubblewrap
+):
     """All use the shell and a file tool. Starting Python is slow, so one in fifty also has a Python
     tool and an MCP server; with TEST_PROGRAMS_EVERY=1 each has."""
     every = int(os.environ.get("TEST_PROGRAMS_EVERY", 50))
@@ -207,18 +211,26 @@ def test_200_sessions_with_tools_leave_nothing_running_or_open(own_server, actor
             ok(api.delete(session.path))
         return None
 
+    def pooled():
+        """Kept for reuse, as many as were needed at once: connections to the model and SQLite."""
+        ports = [each.raddr.port for each in process.net_connections() if each.raddr]
+        files = [each for each in process.open_files() if ".sqlite3" in each.path]
+        return ports.count(urlsplit(model.url).port), len(files)
+
     def counts():
-        return len(process.children(recursive=True)), process.num_threads(), process.num_fds()
+        unpooled = process.num_fds() - sum(pooled())
+        return len(process.children(recursive=True)), process.num_threads(), unpooled
 
     threads = process.num_threads()
     work(0)  # Opens what the server keeps for good, such as its lock.
     until(lambda: not process.children() and process.num_threads() <= threads)
-    before = counts()
+    before = Counter(counts() for _ in range(9)).most_common(1)[0][0]  # The keeper comes and goes.
     with ThreadPoolExecutor(4) as pool:
         kept = set(pool.map(work, range(200))) - {None}
     after = until(
         lambda: all(map(operator.le, now := counts(), before)) and now,
         lambda: f"{counts()} to fall to {before}",
     )
-    print(f"Processes, threads and open files: {before} before, {after} after")
+    print(f"Processes, threads and open files: {before} before, {after} after; {pooled()} pooled")
+    assert sum(pooled()) <= 20
     assert {folder.name for folder in (server.data / "workspaces").iterdir()} == kept
