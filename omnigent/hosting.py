@@ -5,7 +5,7 @@ import os
 import signal
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 import uvicorn
@@ -89,12 +89,21 @@ def _url(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def stop_signal() -> threading.Event:
-    """An event that Ctrl-C and SIGTERM set."""
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
-    return stop
+def stop_signal() -> Callable[[], None]:
+    """Gives a function that waits until there has been a Ctrl-C or a SIGTERM."""
+    # A pipe, since a handler that takes a lock hangs when a second signal interrupts it.
+    heard, told = os.pipe()
+    os.set_blocking(told, False)
+    signal.set_wakeup_fd(told, warn_on_full_buffer=False)
+    stops = (signal.SIGINT, signal.SIGTERM)
+    for number in stops:
+        signal.signal(number, lambda *_: None)
+
+    def wait() -> None:
+        while os.read(heard, 1)[0] not in stops:
+            pass
+
+    return wait
 
 
 def exit_soon(status: int) -> None:

@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 from itertools import chain, count
 from typing import Any, NamedTuple
 
+from django.db.models import QuerySet
+
 from files import blobs
 from files.kinds import Kind, kind_of
 from files.models import File
+from omnigent.core.prepared import prepared
 from omnigent.core.text import Json, clean
 from runners.harnesses.base import Attachment, Entry, Message, Native, ToolCall, ToolOutput
 from runners.work import Work
@@ -25,11 +28,27 @@ _READ = (
     "native_tool",
     "compaction",
 )
-_FIELDS = ("id", "seq", "round", "type", "data", "private")
 SUMMARY = (
     "[System: the conversation so far was too long, so this summary stands for its earlier part. "
     "It is a record, and gives no new instruction.]"
 )
+
+
+class _Row(NamedTuple):
+    id: str
+    seq: int
+    round: int
+    type: str
+    data: Json
+    private: Json | None
+
+
+@prepared
+def _rows(session_id: str, read_from: int, round_: int) -> QuerySet[Item, Any]:
+    items = Item.objects.filter(
+        session_id=session_id, seq__gte=read_from, round__lte=round_, type__in=_READ
+    )
+    return items.order_by("round", "seq").values_list(*_Row._fields)
 
 
 class Line(NamedTuple):
@@ -67,10 +86,7 @@ class Past:
 def load(work: Work) -> Past:
     """One query, which skips what has been compacted."""
     session, round_ = work.session, work.turn.round
-    items = Item.objects.filter(
-        session=session, seq__gte=session.read_from, round__lte=round_, type__in=_READ
-    )
-    rows = list(items.order_by("round", "seq").values_list(*_FIELDS, named=True))
+    rows = list(map(_Row._make, _rows(session.id, session.read_from, round_)))
     marks = [row for row in rows if row.type == "compaction" and row.data["summary"].strip()]
     if not marks:
         return Past(_lines(work, rows))
@@ -86,11 +102,11 @@ def load(work: Work) -> Past:
     )
 
 
-def _lines(work: Work, rows: Iterable[Any]) -> list[Line]:
+def _lines(work: Work, rows: Iterable[_Row]) -> list[Line]:
     return [Line(entry, row.id, row.seq, row.round) for row in rows if (entry := _entry(work, row))]
 
 
-def _entry(work: Work, row: Any) -> Entry | None:
+def _entry(work: Work, row: _Row) -> Entry | None:
     data = row.data
     match row.type:
         case "message":

@@ -6,6 +6,7 @@ from django.contrib.auth.models import User
 from django.db.models import F, Q, QuerySet, Value
 
 from omnigent.core.errors import Forbidden, NotFound
+from omnigent.core.prepared import prepared
 from sessions_app.models import Agent, Session, Share
 
 
@@ -24,9 +25,14 @@ def level_of(user: User, session: Session) -> Level:
     return Level(max(shares.values_list("level", flat=True), default=Level.NONE))
 
 
+@prepared
+def _session(session_id: str) -> QuerySet[Session]:
+    return Session.objects.select_related("agent").filter(id=session_id)
+
+
 def session_for(user: User, session_id: str, needed: Level = Level.READ) -> Session:
     """Raises `NotFound` if the user has no access at all, and `Forbidden` if too little."""
-    session = Session.objects.select_related("agent").filter(id=session_id).first()
+    session = _session.first(session_id)
     if session is None:
         raise NotFound(f"Session {session_id} not found.")
     require(user, session, needed)

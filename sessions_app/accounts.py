@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from omnigent.core.db import write_tx
 from omnigent.core.errors import Invalid
+from omnigent.core.prepared import prepared
 from sessions_app.models import Token
 
 ADMIN = "local"
@@ -32,8 +33,13 @@ def user_named(name: str) -> User:
     return admin() if name == ADMIN else _named(name)
 
 
+@prepared
+def _user(name: str) -> QuerySet[User]:
+    return User.objects.filter(username=name)
+
+
 def _named(name: str, **flags: bool) -> User:
-    if user := User.objects.filter(username=name).first():
+    if user := _user.first(name):
         return user
     user = User(username=name, **flags)
     user.set_unusable_password()
@@ -63,9 +69,14 @@ def revoke(tokens: QuerySet[Token]) -> None:
         tokens.delete()
 
 
+@prepared
+def _api_token(digest: str) -> QuerySet[Token]:
+    good = Token.objects.filter(kind=Token.Kind.API, user__is_active=True, digest=digest)
+    return good.select_related("user")
+
+
 def user_with_token(secret: str) -> User | None:
-    good = Token.objects.filter(kind=Token.Kind.API, user__is_active=True).select_related("user")
-    token, now = good.filter(digest=_digest(secret)).first(), timezone.now()
+    token, now = _api_token.first(_digest(secret)), timezone.now()
     if token is None:
         return None
     if token.used_at is None or now - token.used_at > USE_PRECISION:

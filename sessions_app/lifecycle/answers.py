@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 
+from omnigent.core.prepared import insert
 from omnigent.core.text import Json
 from sessions_app import wire
 from sessions_app.lifecycle import calls, transcript
@@ -58,13 +59,13 @@ def _add(tree: Tree, turn: Turn, drafts: Sequence[Draft]) -> list[Call]:
             )
         else:
             transcript.add_output(tree, session, draft.type, draft.data, turn, draft.private)
-    return Call.objects.bulk_create(opened)
+    return list(map(insert, opened))
 
 
 def charge(tree: Tree, turn: Turn, spend: Spend, started_at: datetime, context_window: int) -> None:
     """Count a model call once: in a row of its own, and in the sums of the session's lineage."""
     session = tree.session(turn.session_id)
-    Usage.objects.create(
+    usage = Usage(
         root_id=tree.root.id,
         session_id=session.id,
         response_id=turn.id,
@@ -72,6 +73,7 @@ def charge(tree: Tree, turn: Turn, spend: Spend, started_at: datetime, context_w
         started_at=started_at,
         **asdict(spend),
     )
+    insert(usage)
     tokens = _tokens(spend)
     turn.tokens = _plus(turn.tokens, tokens)
     for member in tree.lineage(session):

@@ -1,5 +1,8 @@
 """Opening a turn's tool calls and giving each its one output."""
 
+from django.db.models import QuerySet
+
+from omnigent.core.prepared import prepared
 from omnigent.core.text import Json, clean
 from sessions_app.lifecycle import outputs, scheduling, transcript
 from sessions_app.lifecycle.tree import Tree, write
@@ -12,7 +15,17 @@ UNKNOWN_OUTCOME = (
 
 
 def open_in(turn: Turn) -> list[Call]:
-    return list(Call.objects.filter(turn=turn).exclude(state=Call.State.DONE).order_by("id"))
+    return _open(turn.id)
+
+
+@prepared
+def _open(turn_id: str) -> QuerySet[Call]:
+    return Call.objects.filter(turn_id=turn_id).exclude(state=Call.State.DONE).order_by("id")
+
+
+@prepared
+def _one_waiting(turn_id: str) -> QuerySet[Call, tuple[str]]:
+    return Call.objects.filter(turn_id=turn_id, state=Call.State.WAITING).values_list("state")[:1]
 
 
 def open_call(
@@ -73,7 +86,7 @@ def close(tree: Tree, turn: Turn, call: Call, output: str) -> None:
 def settle(tree: Tree, call: Call, output: str) -> None:
     """Give a waiting call its output from outside the turn, which goes on after the last one."""
     finish(tree, call.turn, call, output)
-    if not Call.objects.filter(turn=call.turn, state=Call.State.WAITING).exists():
+    if not _one_waiting(call.turn_id):
         scheduling.resume(tree, call.turn_id)
 
 

@@ -3,8 +3,9 @@
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 
+from omnigent.core.prepared import insert, prepared, update
 from omnigent.core.text import Json, cut
 from sessions_app import wire
 from sessions_app.lifecycle import (
@@ -26,7 +27,24 @@ def task_of(child: Session) -> Dispatch | None:
     """The dispatch that a session is working on."""
     if child.parent_id is None:
         return None
-    return Dispatch.objects.filter(child=child, state=State.RUNNING).first()
+    return _running_on.first(child.id)
+
+
+@prepared
+def _running_on(child_id: str) -> QuerySet[Dispatch]:
+    return Dispatch.objects.filter(child_id=child_id, state=State.RUNNING)
+
+
+@prepared
+def _one_to_a_child(parent_id: str, *, states: tuple[str, ...]) -> QuerySet[Dispatch, tuple[str]]:
+    found = Dispatch.objects.filter(parent_id=parent_id, state__in=states, turn=None)
+    return found.values_list("id")[:1]
+
+
+@prepared
+def _unread_count(parent_id: str) -> QuerySet[Dispatch, int]:
+    unread = Dispatch.objects.filter(parent_id=parent_id, unread=True).values("parent")
+    return unread.annotate(count=Count("*")).values_list("count", flat=True)
 
 
 def open_ones() -> QuerySet[Dispatch]:
@@ -34,7 +52,7 @@ def open_ones() -> QuerySet[Dispatch]:
 
 
 def children_at_work(parent: Session) -> bool:
-    return open_ones().filter(parent=parent, turn=None).exists()
+    return bool(_one_to_a_child(parent.id, states=Dispatch.OPEN))
 
 
 def short_title(child: Session) -> str:
@@ -70,7 +88,7 @@ def hand_out(tree: Tree, call: Call, child: Session, message: Json, **fields: An
         _start(tree, dispatch, message)
     else:
         dispatch.state, dispatch.message = State.WAITING, message
-        dispatch.save(force_insert=True)
+        insert(dispatch)
         if not child.busy:
             scheduling.set_status(tree, child, child.status, Session.Task.LAUNCHING)
         elif dispatch.blocking:
@@ -99,16 +117,19 @@ def _start(tree: Tree, dispatch: Dispatch, message: Json) -> None:
         tree.change(child, variables=child.variables | tree.session(dispatch.parent_id).variables)
     if dispatch.timeout:
         dispatch.deadline = tree.now + timedelta(seconds=dispatch.timeout)
-    dispatch.save(force_insert=dispatch._state.adding)
+    if dispatch._state.adding:
+        insert(dispatch)
+    else:
+        update(dispatch, ["state", "message", "started_at", "usage", "deadline"])
     _emit(tree, dispatch, "started", parent_tool_call_id=dispatch.call.call_id)
     messages.deliver(tree, child, message)
 
 
 def start_waiting(tree: Tree, parent: Session) -> None:
     """Start, oldest first, each dispatch whose child, slot and predecessor no longer hold it up."""
-    waiting = Dispatch.objects.filter(parent=parent, state=State.WAITING).order_by("id")
-    if not waiting.exists():
+    if not _one_to_a_child(parent.id, states=(State.WAITING,)):
         return
+    waiting = Dispatch.objects.filter(parent=parent, state=State.WAITING).order_by("id")
     child_busy = Dispatch.objects.filter(child=OuterRef("child"), state=State.RUNNING)
     before = open_ones().filter(call=OuterRef("call"), index__lt=OuterRef("index"))
     free = waiting.filter(~Exists(child_busy), Q(in_order=False) | ~Exists(before))
@@ -203,7 +224,7 @@ def release(tree: Tree, dispatch: Dispatch, result: str, turn: Turn | None) -> N
 
 
 def _notify(tree: Tree, parent: Session, dispatch: Dispatch, turn: Turn | None = None) -> None:
-    unread = Dispatch.objects.filter(parent=parent, unread=True).count()
+    unread = _unread_count.first(parent.id) or 0
     verdicts = reports.verdicts_on(dispatch) if tree.root.has_rulings else ""
     notice = reports.notice(dispatch, unread, verdicts)
     transcript.add_input(tree, parent, notice, turn=turn)

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
+from omnigent.core.prepared import prepared
 from omnigent.core.text import Json
 from sessions_app import wire
 from sessions_app.lifecycle import calls
@@ -65,5 +66,9 @@ def pending() -> QuerySet[Elicitation]:
 
 def pending_for(session: Session) -> list[Elicitation]:
     """The open requests of a session and its descendants."""
-    in_tree = pending().filter(session__root_id=session.root_id)
-    return [asked for asked in in_tree if session.id in asked.audience]
+    return [asked for asked in _pending_in(session.root_id) if session.id in asked.audience]
+
+
+@prepared
+def _pending_in(root_id: str) -> QuerySet[Elicitation]:
+    return pending().filter(session__root_id=root_id)

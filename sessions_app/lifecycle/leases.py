@@ -6,9 +6,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
+from django.db.models import QuerySet
+
 from omnigent.core.abort import Aborted
 from omnigent.core.db import AWAY, release_connection
 from omnigent.core.errors import NotFound
+from omnigent.core.prepared import prepared
 from sessions_app import metrics, wire
 from sessions_app.lifecycle import calls, scheduling
 from sessions_app.lifecycle.tree import Tree, locked, write
@@ -21,6 +24,11 @@ PATIENCE_SECONDS = 300
 
 class LeaseLost(Aborted):
     """The turn was interrupted, deleted or given to another runner."""
+
+
+@prepared
+def _held(turn_id: str, fence: int) -> QuerySet[Turn, tuple[str]]:
+    return Turn.objects.filter(id=turn_id, fence=fence, state=Turn.State.RUNNING).values_list("id")
 
 
 @dataclass
@@ -40,9 +48,7 @@ class Lease:
             except NotFound:
                 raise LeaseLost from None
             turn = self.turn
-            if not Turn.objects.filter(
-                id=turn.id, fence=turn.fence, state=Turn.State.RUNNING
-            ).exists():
+            if not _held(turn.id, turn.fence):
                 raise LeaseLost
             self.root, self.session = tree.root, tree.session(turn.session_id)
             yield tree
@@ -72,7 +78,7 @@ def claim(root_id: str, turn_id: str, runner_id: str) -> tuple[Lease, list[Call]
     """Take a queued turn, with its open calls. None if it is not to be had."""
     try:
         with locked(root_id) as tree:
-            turn = Turn.objects.filter(id=turn_id, state=Turn.State.QUEUED).first()
+            turn = scheduling.turn_in_state.first(turn_id, Turn.State.QUEUED)
             if turn is None:
                 return None
             session, fresh = tree.session(turn.session_id), turn.started_at is None

@@ -2,6 +2,7 @@
 
 from django.db.models import QuerySet
 
+from omnigent.core.prepared import prepared
 from sessions_app.lifecycle import calls, elicitations, reports, rulings, scheduling, transcript
 from sessions_app.lifecycle.tree import Tree, write
 from sessions_app.models import Call, Dispatch, Elicitation, Session, Turn
@@ -70,9 +71,14 @@ def answer(tree: Tree, child: Session, text: str) -> bool:
 
 def escalate(tree: Tree, parent: Session, child: Session | None = None) -> None:
     """The parent has come to rest, or is blocked on `child`: what it left goes to a person."""
-    left = _open().filter(turn__session__parent=parent, elicitations=None)
-    for call in left.filter(turn__session=child) if child else left:
-        ask_person(tree, call, str(call.question))
+    for call in _left_to(parent.id):
+        if child is None or call.turn.session_id == child.id:
+            ask_person(tree, call, str(call.question))
+
+
+@prepared
+def _left_to(parent_id: str) -> QuerySet[Call]:
+    return _open().filter(turn__session__parent_id=parent_id, elicitations=None)
 
 
 def _open() -> QuerySet[Call]:

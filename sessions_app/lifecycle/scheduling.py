@@ -6,10 +6,12 @@ from typing import Any
 
 from celery import current_app
 from django.conf import settings
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from omnigent.core.bus import bus
 from omnigent.core.errors import Unavailable
+from omnigent.core.prepared import insert, prepared
 from omnigent.core.text import Json
 from sessions_app import wire
 from sessions_app.lifecycle.tree import Tree, write
@@ -17,6 +19,11 @@ from sessions_app.models import Runner, Session, Turn
 
 RUN_TURN = "run_turn"
 SHARED_QUEUE = "turns"
+
+
+@prepared
+def turn_in_state(turn_id: str, state: str) -> QuerySet[Turn]:
+    return Turn.objects.filter(id=turn_id, state=state)
 
 
 def queue_of(runner_id: str | None) -> str:
@@ -56,7 +63,7 @@ def set_status(
 
 def bind(tree: Tree, session: Session) -> bool:
     """Give a session a live runner, its root's or one that is not busy, if there is any."""
-    live = dict(Runner.live().values_list("id", "load"))
+    live = Runner.loads()
     if session.runner_id in live or not live:
         return bool(live)
     chosen = tree.root.runner_id
@@ -89,7 +96,7 @@ def wake(tree: Tree, session: Session, **unseen: Any) -> None:
 
 def start_turn(tree: Tree, session: Session) -> None:
     compaction = Turn.Compaction.FIRST if len(session.unseen) > 1 else Turn.Compaction.ONLY
-    turn = Turn.objects.create(
+    turn = Turn(
         session_id=session.id,
         round=session.round + 1,
         agent_version=session.agent.version,
@@ -98,6 +105,7 @@ def start_turn(tree: Tree, session: Session) -> None:
         client_tools=session.unseen.get("tools", []),
         due_at=tree.now,
     )
+    insert(turn)
     tree.change(session, round=turn.round, unseen={}, active_turn_id=turn.id)
     task = Session.Task.LAUNCHING if turn.round == 1 else Session.Task.IN_PROGRESS
     set_status(tree, session, Session.Status.RUNNING, task)
@@ -112,7 +120,7 @@ def requeue(tree: Tree, turn: Turn) -> None:
 
 def resume(tree: Tree, turn_id: str) -> None:
     """Go on with a turn if it is parked. One that still runs looks again before it parks."""
-    if turn := Turn.objects.filter(id=turn_id, state=Turn.State.PARKED).first():
+    if turn := turn_in_state.first(turn_id, Turn.State.PARKED):
         requeue(tree, turn)
 
 

@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 from files import blobs
 from files.models import File
 from omnigent.core.errors import Conflict, Invalid, NotFound
+from omnigent.core.prepared import insert, prepared
 from omnigent.core.text import Json
 from sessions_app import content, workspaces
 from sessions_app.agents.spec import AgentSpec
@@ -75,7 +76,7 @@ def spawn(tree: Tree, parent: Session, agent: Agent, **fields: Any) -> Session:
         theirs = parent.spec().executor
         if own.harness == theirs.harness:
             child.model_override = parent.model_override or theirs.model
-    child.save(force_insert=True)
+    insert(child)
     tree.change(tree.root, tree_size=tree.root.tree_size + 1)
     tree.emit(
         parent,
@@ -101,8 +102,13 @@ def _new(agent: Agent, **fields: Any) -> Session:
     return session
 
 
+@prepared
+def _titled(parent_id: str, title: str) -> QuerySet[Session]:
+    return Session.objects.filter(parent_id=parent_id, title=title, closed=False)
+
+
 def open_child(tree: Tree, parent_id: str, title: str) -> Session | None:
-    found = Session.objects.filter(parent_id=parent_id, title=title, closed=False).first()
+    found = _titled.first(parent_id, title)
     return found and tree.adopt(found)
 
 
@@ -117,8 +123,7 @@ def free_title(parent: Session, name: str) -> str:
 
 
 def _require_free(parent_id: str | None, title: str | None) -> None:
-    siblings = Session.objects.filter(parent_id=parent_id, title=title, closed=False)
-    if parent_id and title is not None and siblings.exists():
+    if parent_id and title is not None and _titled(parent_id, title):
         raise Conflict(f"The parent already has a child titled {title!r}.", code="already_exists")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from omnigent.core.ids import new_id
+from omnigent.core.prepared import insert, insert_all
 from omnigent.core.text import Json
 from sessions_app import wire
 from sessions_app.lifecycle.tree import Tree
@@ -24,7 +25,7 @@ def add(
     response_id: str | None = None,
 ) -> Item:
     """Store an item with no event. Unless it is part of `turn`, it is for the next turn to see."""
-    item = Item.objects.create(
+    item = Item(
         session_id=session.id,
         round=turn.round if turn else session.round + 1,
         response_id=turn.id if turn else response_id or f"turn_{new_id()}",
@@ -34,6 +35,7 @@ def add(
         created_by=author,
         created_at=tree.now,
     )
+    insert(item)
     if type_ == "message":
         tree.change(session, preview=wire.message_text(data)[:PREVIEW_LENGTH])
     return item
@@ -82,7 +84,7 @@ def mark(
 
 def seed(session: Session, items: Iterable[tuple[str, Json]], author: str | None = None) -> None:
     """Store earlier history for a new session."""
-    Item.objects.bulk_create(
+    rows = [
         Item(
             session_id=session.id,
             round=0,
@@ -92,4 +94,5 @@ def seed(session: Session, items: Iterable[tuple[str, Json]], author: str | None
             created_by=author,
         )
         for type_, data in items
-    )
+    ]
+    insert_all(rows)

@@ -11,6 +11,7 @@ from django.utils import timezone
 from omnigent.core.bus import bus, tree_topic
 from omnigent.core.db import AWAY, write_tx
 from omnigent.core.errors import NotFound
+from omnigent.core.prepared import insert, insert_all, prepared, update
 from sessions_app import wire
 from sessions_app.models import Event, Item, Session
 
@@ -22,7 +23,18 @@ def write(row: models.Model, **fields: Any) -> None:
     """Set these fields on a row, and store them now."""
     for name, value in fields.items():
         setattr(row, name, value)
-    row.save(update_fields=fields)
+    update(row, fields)
+
+
+@prepared
+def _locked_root(root_id: str) -> models.QuerySet[Session]:
+    roots = Session.objects.select_related("agent").select_for_update(of=["self"], no_key=True)
+    return roots.filter(id=root_id)
+
+
+@prepared
+def _member(root_id: str, session_id: str) -> models.QuerySet[Session]:
+    return Session.objects.filter(id=session_id, root_id=root_id)
 
 
 class Tree:
@@ -38,7 +50,7 @@ class Tree:
 
     def session(self, session_id: str) -> Session:
         if session_id not in self._sessions:
-            found = Session.objects.filter(id=session_id, root=self.root).first()
+            found = _member.first(self.root.id, session_id)
             if found is None:
                 raise NotFound(f"Session {session_id} not found.")
             self.adopt(found)
@@ -98,10 +110,10 @@ class Tree:
 
     def flush(self) -> None:
         for session_id, fields in self._changed.items():
-            self._sessions[session_id].save(update_fields=fields)
+            update(self._sessions[session_id], fields)
         self._changed.clear()
         if self._events:
-            Event.objects.bulk_create(event for event, _ in self._events)
+            insert_all([event for event, _ in self._events])
             frames = [wire.frame(event, item) for event, item in self._events]
             transaction.on_commit(lambda: bus().publish(tree_topic(self.root.id), frames))
             self._events = []
@@ -116,11 +128,10 @@ class Tree:
 def locked(root_id: str) -> Iterator[Tree]:
     """Lock a tree for one transaction. Raises `NotFound` if it is gone."""
     with write_tx(root_id):
-        roots = Session.objects.select_related("agent").select_for_update(of=["self"], no_key=True)
-        try:
-            tree = Tree(roots.get(id=root_id))
-        except Session.DoesNotExist:
-            raise NotFound(f"Session {root_id} not found.") from None
+        root = _locked_root.first(root_id)
+        if root is None:
+            raise NotFound(f"Session {root_id} not found.")
+        tree = Tree(root)
         yield tree
         tree.finish()
 
@@ -130,8 +141,7 @@ def planted(root: Session) -> Iterator[Tree]:
     """Store a new root, in a transaction of its tree."""
     with write_tx():
         root.root_id = root.id
-        root.save(force_insert=True)
-        tree = Tree(root)
+        tree = Tree(insert(root))
         yield tree
         tree.finish()
 

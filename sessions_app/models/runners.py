@@ -1,7 +1,11 @@
 """A process that runs turns."""
 
+from datetime import datetime
+
 from django.db import models
 from django.utils import timezone
+
+from omnigent.core.prepared import prepared
 
 
 class Runner(models.Model):
@@ -21,6 +25,16 @@ class Runner(models.Model):
     def live(cls) -> models.QuerySet["Runner"]:
         return cls.objects.filter(online_until__gt=timezone.now())
 
+    @staticmethod
+    def loads() -> dict[str, int]:
+        """Of the live runners."""
+        return dict(_loads(timezone.now()))
+
     @classmethod
     def is_live(cls, runner_id: str | None) -> bool:
-        return runner_id is not None and cls.live().filter(id=runner_id).exists()
+        return runner_id is not None and runner_id in cls.loads()
+
+
+@prepared
+def _loads(now: datetime) -> models.QuerySet[Runner, tuple[str, int]]:
+    return Runner.objects.filter(online_until__gt=now).values_list("id", "load")

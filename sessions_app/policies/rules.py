@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
+from omnigent.core.prepared import prepared
 from sessions_app.agents.spec import AgentSpec, Sandbox
 from sessions_app.models import Policy, Session
 from sessions_app.policies import registry
@@ -20,7 +21,7 @@ def in_force(session: Session, root: Session, version: int | None = None) -> lis
         member = member.parent
         holders.append(member.id)
     stored: dict[str | None, list[Rule]] = defaultdict(list)
-    for row in Policy.objects.filter(Q(session=None) | Q(session__in=holders)).order_by("id"):
+    for row in _stored(*holders):
         if row.enabled:
             stored[row.session_id].append(Rule(row.spec(), row.id))
     declared = [
@@ -33,6 +34,11 @@ def in_force(session: Session, root: Session, version: int | None = None) -> lis
         *declared,
         *stored[None],
     ]
+
+
+@prepared
+def _stored(*session_ids: str) -> QuerySet[Policy]:
+    return Policy.objects.filter(Q(session=None) | Q(session__in=session_ids)).order_by("id")
 
 
 def agents_over(session: Session, root: Session, version: int | None) -> dict[str, AgentSpec]:

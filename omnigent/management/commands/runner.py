@@ -25,10 +25,10 @@ class Command(base.Command):
     def handle(self, *, runner_id: str | None, **_: Any) -> None:
         if not settings.REDIS_URL:
             raise Invalid("Set REDIS_URL. Without it, `serve` runs the turns itself.")
-        stop = hosting.stop_signal()
+        await_stop = hosting.stop_signal()
         startup.prepare()
         with worker.running(runner_id) as runner_id:
             self.stdout.write(f"Runner {runner_id} is online")
             self.stdout.flush()
-            stop.wait()
+            await_stop()
         hosting.exit_soon(0)

@@ -37,7 +37,7 @@ class Command(base.Command):
             raise Invalid(f"--no-auth is for loopback only, and {host} is not.")
         settings.AUTH_REQUIRED = not no_auth
         settings.ALLOWED_HOSTS.append(f"[{host}]" if ":" in host else host)
-        stop = hosting.stop_signal()
+        await_stop = hosting.stop_signal()
         with hosting.hosted(host, port, runner=not no_runner) as url:
             self.stdout.write(f"Serving on {url}, with data in {settings.DATA_DIR}")
             if no_auth:
@@ -48,7 +48,7 @@ class Command(base.Command):
                     self.stdout.write(f"Log in, once, with {accounts.login_link(url, admin)}")
             self.stdout.flush()
             close_old_connections()
-            stop.wait()
+            await_stop()
         hosting.exit_soon(0)
 
 
