@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run install test chaos load recovery test-model lint lock
+.PHONY: run install bench test chaos load recovery test-model lint lock
 
 run: install
 	exec $(BIN)/python manage.py serve $(ARGS)
@@ -26,6 +26,9 @@ test-model: .venv/installed-dev
 
 chaos: .venv/installed-dev
 	$(BIN)/python -m tests.chaos.run $(ARGS)
+
+bench: .venv/installed-dev
+	$(BIN)/python -m tests.bench.compare $(ARGS)
 
 load: .venv/installed-dev
 	$(BIN)/python -m tests.bench.load $(ARGS)

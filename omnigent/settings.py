@@ -150,7 +150,7 @@ MIDDLEWARE = [
     "sessions_app.proxies.forwarded",
     "django.middleware.security.SecurityMiddleware",
     "sessions_app.guard.guard",
-    "servestatic.middleware.ServeStaticMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
     "sessions_app.web.base.content_security_policy",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -178,8 +178,7 @@ TEMPLATES = [
 ]
 CSRF_FAILURE_VIEW = "sessions_app.web.errors.csrf_failure"
 STATIC_URL = "/static/"
-SERVESTATIC_USE_FINDERS = True
-SERVESTATIC_USE_MANIFEST = False
+WHITENOISE_USE_FINDERS = True
 TIME_ZONE = "UTC"
 USE_I18N = False
 

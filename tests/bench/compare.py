@@ -1,0 +1,127 @@
+"""The yardstick on us and on Omnigent, in one run, with the ratios: `make bench`."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+
+from tests.support.processes import ROOT, Process
+from tests.support.servers import Server
+
+SETTLE_SECONDS = 10  # Before idle memory is read, so that nothing is still loading.
+SET_UPS = {
+    "default": {},
+    "token": {"flags": ()},
+    "shared": {"mode": "postgres", "flags": ()},
+}
+# Journey, figure, and how many times smaller than Omnigent's ours is meant to be.
+FIGURES = [
+    ("first_token", "p50_ms", 20),
+    ("warm_turn", "p50_ms", 5),
+    ("delegation", "p50_ms", 15),
+    ("fanout_8", "p50_ms", 25),
+    ("fanout_32", "p50_ms", 25),
+    ("fanout_32", "peak_mib", 8),
+    ("history", "items_1000_p50_ms", 4),
+    ("reads", "sessions_100_p50_ms", 2),
+    ("reads", "items_1000_p50_ms", 3),
+    ("idle", "mib", 2),
+    ("concurrent", "turns_per_s", None),
+]
+
+
+def measure(yardstick, url, pids, *options):
+    time.sleep(SETTLE_SECONDS)
+    command = [sys.executable, yardstick / "bench.py", "--json", "--url", url, "--pids", pids]
+    return json.loads(subprocess.run([*command, *options], stdout=subprocess.PIPE).stdout)
+
+
+def ours(yardstick, set_up):
+    with tempfile.TemporaryDirectory() as folder, closing(Server(Path(folder), **set_up)) as server:
+        server.start()
+        services = [each.process for each in (server.redis, server.postgres) if each]
+        pids = ",".join(str(each.popen.pid) for each in [*server.processes, *services])
+        token = [] if server.flags else ["--token", server.token]
+        return measure(yardstick, server.url, pids, *token)
+
+
+def theirs(yardstick, venv):
+    with tempfile.TemporaryDirectory() as folder:
+        env = os.environ | {"PEER_MODE": "host"}
+        peer = Process(["bash", yardstick / "omnigent.sh", venv], Path(folder) / "log", env)
+        try:
+            while peer.alive and "STATE=" not in peer.output:
+                time.sleep(0.5)
+            url, runner, pids = peer.wait_for(r"URL=(\S+)\nRUNNER_ID=(\S+)\nPIDS=(\S+)").groups()
+            return measure(yardstick, url, pids, "--runner-id", runner)
+        finally:
+            peer.popen.terminate()
+            peer.popen.wait()
+
+
+def theirs_without_network(yardstick, venv):
+    """Omnigent probes for local model servers, so it gets a loopback of its own."""
+    if not venv.exists():
+        uv = Path(sys.executable).with_name("uv")
+        subprocess.run([uv, "venv", "--quiet", "--python", ">=3.12", venv], check=True)
+        install = [uv, "pip", "install", "--quiet", "--compile-bytecode", "omnigent==0.19.1"]
+        subprocess.run([*install, "--python", venv / "bin/python"], check=True)
+    alone = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    again = [sys.executable, "-m", __spec__.name, "--inside", "--yardstick", yardstick]
+    return json.loads(subprocess.check_output([*alone, *again, "--venv", venv]))
+
+
+def median(runs, journey, figure):
+    values = [run[journey].get(figure) for run in runs]
+    return None if any("failed" in run[journey] for run in runs) else statistics.median(values)
+
+
+def table(peer, reports):
+    shown = Table("Journey", "Figure", "Goal", "Omnigent", *reports)
+    for journey, figure, goal in FIGURES:
+        base = median([peer], journey, figure) if peer else None
+        cells = []
+        for runs in reports.values():
+            value = median(runs, journey, figure)
+            ratio = f" ({base / value:.1f}x)" if base and value and goal else ""
+            cells.append(f"{value}{ratio}" if value else "failed")
+        shown.add_row(journey, figure, f"{goal}x" if goal else "25.6", str(base or "-"), *cells)
+    return shown
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--yardstick", type=Path, default=ROOT.parent / "shared/yardstick", help="its folder")
+    add("--venv", type=Path, default=ROOT / "build/omnigent", help="where Omnigent is installed")
+    add("--runs", type=int, default=3, help="of each of our set-ups; the median is shown")
+    add("--only", nargs="+", choices=["omnigent", *SET_UPS], default=["omnigent", *SET_UPS])
+    add("--inside", action="store_true", help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    yardstick, venv = given.yardstick.resolve(), given.venv.resolve()
+    if not (yardstick / "bench.py").exists():
+        parser.error(f"{yardstick} has no bench.py; name its folder with --yardstick")
+    if given.inside:
+        return print(json.dumps(theirs(yardstick, venv)))
+
+    reports = {
+        name: [ours(yardstick, set_up) for _ in range(given.runs)]
+        for name, set_up in SET_UPS.items()
+        if name in given.only
+    }
+    peer = theirs_without_network(yardstick, venv) if "omnigent" in given.only else None
+    Console(width=120).print(table(peer, reports))
+    return any("failed" in row for runs in reports.values() for run in runs for row in run.values())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
