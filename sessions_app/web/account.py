@@ -11,6 +11,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from omnigent.core.db import write_tx
+from omnigent.core.errors import NotFound
 from sessions_app import accounts, throttle
 from sessions_app.models import Token
 from sessions_app.web.base import PageRequest, page
@@ -60,7 +61,10 @@ def new_token(request: PageRequest) -> HttpResponse:
 @page
 @require_POST
 def revoke_token(request: PageRequest, token_id: int) -> HttpResponse:
-    accounts.revoke(Token.objects.filter(user=request.user, id=token_id))
+    tokens = Token.objects.filter(user=request.user, id=token_id)
+    if not tokens.exists():
+        raise NotFound("You have no such token. It may be revoked already.")
+    accounts.revoke(tokens)
     return _tokens(request)
 
 

@@ -29,10 +29,14 @@ class Visitor(httpx2.Client):
         transport = httpx2.HTTPTransport(local_address=source, verify=False)
         super().__init__(base_url=server.url, headers=headers, transport=transport, timeout=60)
 
-    def submit(self, path, **fields):
+    @property
+    def csrf_token(self):
         if "csrftoken" not in self.cookies:
             self.get("/account", follow_redirects=True)
-        return self.post(path, data=fields, headers={"X-CSRFToken": self.cookies["csrftoken"]})
+        return self.cookies["csrftoken"]
+
+    def submit(self, path, **fields):
+        return self.post(path, data=fields, headers={"X-CSRFToken": self.csrf_token})
 
     def new_token(self):
         return re.search(r"omni_[\w-]+", self.submit("/account/tokens", name="test").text)[0]
