@@ -23,6 +23,10 @@ class ClaudeHook(View):
 class Mcp(View):
     keyed = False  # The body and the answer are the protocol's.
 
+    def perform_authentication(self, request: Request) -> None:
+        _ = request.body  # Kept, since a cookie's CSRF check would use the stream up.
+        super().perform_authentication(request)
+
     def post(self, request: Request) -> HttpResponse:
         from sessions_app.coordination import mcp
 

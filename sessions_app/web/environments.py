@@ -12,6 +12,7 @@ from django.views.decorators.http import require_POST, require_safe
 from omnigent.core.errors import NotFound
 from omnigent.core.text import Json, clean
 from sessions_app import access
+from sessions_app.api.imports import import_uploads
 from sessions_app.coordination import environments, operations
 from sessions_app.coordination.shapes import show
 from sessions_app.models import Environment, Question, Todo
@@ -50,6 +51,16 @@ def index(request: PageRequest) -> HttpResponse:
 def create(request: PageRequest) -> HttpResponse:
     made = operations.run("environment.create", request.user, **_fields(request))
     return HttpResponse(headers={"HX-Redirect": reverse("environment", args=[made.name])})
+
+
+@page
+@require_POST
+def import_transcripts(request: PageRequest) -> HttpResponse:
+    environment = _fields(request).get("environment")
+    outcome = import_uploads(request.user, request.FILES.getlist("file"), environment)
+    for each in outcome["sessions"]:
+        each["skipped"] = each["skipped_rows"].total()
+    return render(request, "environments/imported.html", outcome)
 
 
 @page

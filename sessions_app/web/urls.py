@@ -45,6 +45,7 @@ urlpatterns = [
     path("agents/<agent_id>/delete", agents.delete, name="delete-agent"),
     path("environments", environments.index, name="environments"),
     path("environments:create", environments.create, name="new-environment"),
+    path("environments:import", environments.import_transcripts, name="import"),
     path("environments/<name>", environments.detail, name="environment"),
     path("environments/<name>/<operation>", environments.act),
     path("sessions/<session_id>/share", sharing.dialog, name="share"),

@@ -3,6 +3,8 @@
 A row is (rule, request, status on success, body). A `{name}` is that attribute of a `World`.
 """
 
+import json
+
 from tests.support.api import bundle, message
 from tests.support.policies import posted
 
@@ -137,7 +139,15 @@ HOOK = {"hook_event_name": "Stop", "session_id": "{fresh}"}
 LIST_TOOLS = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
 TITLE, ANSWER = {"title": "A line."}, {"answer": "Yes."}
 LISTS = "agents crew nudges questions notices facts rules reports todos work"
+ITEM = message("Hello.") | {"response_id": "first"}
+IMPORT = {"source": "claude", "external_session_id": "{fresh}", "items": [ITEM]}
+ROW = {"type": "user", "sessionId": "one", "uuid": "1", "message": {"content": "Hello."}}
+TRANSCRIPT = {"file": json.dumps(ROW).encode() + b"\n"}
+INTO = {"environment": "{environment}"}
 ENVIRONMENTS = [
+    (USER, "POST /v1/imports", 201, IMPORT),
+    (USER, "POST /v1/imports/transcripts", 201, TRANSCRIPT),
+    (MEMBER, "POST /v1/imports/transcripts", 201, TRANSCRIPT | INTO),
     (USER, "GET /v1/environments", 200),
     (USER, "POST /v1/environments", 201, {"name": "{fresh}"}),
     (USER, "POST /v1/hooks/claude", 200, HOOK),
@@ -150,7 +160,7 @@ ENVIRONMENTS = [
     (OWN_PLACE, f"POST {E}/members", 200, {"user": "guest"}),
     (OWN_PLACE, f"DELETE {E}/members/{{member}}", 200),
     (READ, "GET /v1/sessions/{holder}/presence", 200),
-    (EDIT, "POST /v1/environments:join", 200, AS_FREE | {"environment": "{environment}"}),
+    (EDIT, "POST /v1/environments:join", 200, AS_FREE | INTO),
     (EDIT, "POST /v1/environments:back", 200, {"session_id": "{moved}"}),
     (EDIT, f"POST {E}/switch", 200, AS_FREE),
     (EDIT, f"POST {E}/claim", 200, AS_FREE | {"reason": "Urgent."}),
@@ -212,6 +222,7 @@ PAGES = [
     (MANAGE, "POST /sessions/{session}/share", 200, {"name": "guest", "level": "1"}),
     (USER, "GET /environments", 200),
     (USER, "POST /environments:create", 200, {"name": "{fresh}"}),
+    (MEMBER, "POST /environments:import", 200, TRANSCRIPT | INTO),
     *((MEMBER, f"GET /environments/{{held}}?tab={tab}", 200) for tab in TABS),
     (MEMBER, "POST /environments/{environment}/todo.add", 204, TITLE),
     (OWN_PLACE, "POST /environments/{environment}/rule.add", 204, TITLE),

@@ -2,13 +2,13 @@
 
 import re
 import secrets
-import sqlite3
 from contextlib import closing
 from functools import cached_property
 
 from tests.access.table import AGENT, COMMENT, POLICY, ROLES, SECRET
 from tests.support.api import Session, ok
 from tests.support.coordination import Place
+from tests.support.database import connect
 from tests.support.people import EDIT, MANAGE, READ, Visitor, behind_proxy, grant
 from tests.support.using import FILES
 
@@ -61,7 +61,7 @@ class World:
         return value.format_map(self) if isinstance(value, str) else value
 
     def _shared(self, agent):
-        session = self.api.start(agent, title=SECRET)
+        session = self.api.start(agent | {"name": self.fresh}, title=SECRET)
         for role, level in (("reader", READ), ("editor", EDIT), ("manager", MANAGE)):
             ok(grant(session, self.people.names[role], level))
         return session
@@ -192,10 +192,10 @@ class World:
     def notice(self):
         """The server raises one only after minutes."""
         row = {"id": self.fresh, "environment_id": self._place.get()["id"], "title": SECRET}
-        with closing(sqlite3.connect(self.people.server.data / "omnigent.sqlite3", 30)) as db, db:
-            db.execute(
-                "INSERT INTO sessions_app_notice (id, environment_id, title, detail, created_at, item_id)"
-                " VALUES (:id, :environment_id, :title, '', datetime(), :id)",
+        with closing(connect(self.people.server)) as database:
+            database.execute(
+                "INSERT INTO sessions_app_notice (id, environment_id, title, detail, created_at) "
+                "VALUES (:id, :environment_id, :title, '', datetime())",
                 row,
             )
         return row["id"]

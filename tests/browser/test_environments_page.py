@@ -1,3 +1,4 @@
+import json
 import secrets
 
 from playwright.sync_api import expect
@@ -68,3 +69,40 @@ def test_steering_an_environment(server, open_page, person):
     press("Delete")
     press("Delete", page.get_by_role("dialog"))
     expect(page.get_by_text("No environments yet")).to_be_visible()
+
+
+def test_importing_a_transcript(server, open_page, person, console_errors):
+    api = person()
+    place = Place(api)
+    rows = [
+        {"type": role, "sessionId": "roof", "uuid": role, "message": {"content": text}}
+        for role, text in (("user", "Mend the <b>roof</b>"), ("assistant", "It is mended."))
+    ]
+    lines = "".join(json.dumps(row) + "\n" for row in rows).encode()
+    transcript = {"name": "roof.jsonl", "mimeType": "text/plain", "buffer": lines}
+    notes = {"name": "notes.txt", "mimeType": "text/plain", "buffer": b"Buy slates."}
+    page = open_page(server, extra_http_headers={"X-Forwarded-Email": api.name})
+    dialog = page.get_by_role("dialog")
+
+    def send(*files):
+        dialog.get_by_label("Files of Claude Code or Codex").set_input_files(files)
+        dialog.get_by_role("button", name="Import").click()
+
+    page.goto("/environments")
+    page.get_by_role("button", name="Import a transcript").click()
+    dialog.get_by_label("Put it on the record of").select_option(place.name)
+    send(notes)
+    expect(dialog).to_contain_text("notes.txt is not a Claude Code or Codex transcript")
+    assert ["400" in console_errors.pop() for _ in list(console_errors)] == [True, True]
+    send(transcript, notes)
+    expect(dialog.get_by_role("status")).to_contain_text("2 new items")
+    expect(dialog.get_by_role("status")).to_contain_text("notes.txt is not")
+    check(page)
+
+    page.goto(f"/environments/{place.name}")
+    expect(page.get_by_role("region", name="Earlier here")).to_contain_text("Mend the <b>roof</b>")
+    page.get_by_role("button", name="Import a transcript").click()
+    send(transcript)
+    expect(dialog).to_contain_text("No new items")
+    dialog.get_by_role("link", name="Mend the <b>roof</b>").click()
+    expect(page.get_by_role("log")).to_contain_text("It is mended.")

@@ -6,8 +6,8 @@ from tests.support.people import EDIT, share
 
 
 def test_usage_is_charted_and_summed_for_the_owner(server, page, open_page, api, actor, person):
-    price = {"price": {"input": 900, "output": 9000}}
-    agent = actor(name="spender", executor=price).always(Reply("Hi.", usage=(1_000_000, 100_000)))
+    price = {"price": {"input": 90_000, "output": 900_000}}
+    agent = actor(name="spender", executor=price).always(Reply("Hi.", usage=(10_000, 1_000)))
     editor = person()
     seen = share(api.start(agent.file), editor, EDIT)
     seen.ask("One.")
@@ -15,13 +15,13 @@ def test_usage_is_charted_and_summed_for_the_owner(server, page, open_page, api,
 
     page.goto("/usage")
     row = page.get_by_role("table", name="By agent").get_by_role("row", name="spender")
-    expect(row.get_by_role("cell")).to_have_text(["2", "2.2M", "$3,600.00"])
+    expect(row.get_by_role("cell")).to_have_text(["2", "22.0k", "$3,600.00"])
     bar = page.locator("rect", has_text=f"{agent.model_name}: $3,600.00")
     expect(bar).to_have_attribute("height", "90.000%")
     check(page)
     page.get_by_role("link", name="Tokens").click()
     page.get_by_role("link", name="7 days").click()
-    expect(page.locator("rect", has_text=f"{agent.model_name}: 2.2M tokens")).to_be_visible()
+    expect(page.locator("rect", has_text=f"{agent.model_name}: 22.0k tokens")).to_be_visible()
 
     theirs = open_page(server, extra_http_headers={"X-Forwarded-Email": editor.name})
     theirs.goto("/usage?days=nonsense")
