@@ -13,7 +13,8 @@ IN_ENVIRONMENT = (
 
 @admin.register(models.Environment)
 class EnvironmentAdmin(ReadOnly):
-    list_display = ("name", "owner", "holder", "created_at", "related")
+    list_display = ("name", "owner", "holder", "created_at")
+    readonly_fields = ("related",)
     list_select_related = ("owner", "seat__session")
     search_fields = ("name", "owner__username")
 

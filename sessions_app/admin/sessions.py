@@ -29,7 +29,7 @@ class AgentAdmin(ReadOnly):
 
 @admin.register(Session)
 class SessionAdmin(ReadOnly):
-    list_display = ("__str__", "agent_name", "owner", "status", "parent", "updated_at", "related")
+    list_display = ("__str__", "agent_name", "owner", "status", "parent", "updated_at")
     list_select_related = ("agent", "owner", "parent")
     list_filter = ("status", "archived", ("parent", admin.EmptyFieldListFilter))
     search_fields = ("=id", "title", "agent__name", "owner__username")

@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
 from omnigent.core.errors import Forbidden
+from omnigent.core.text import Json
 from sessions_app.lifecycle import rescues
 from sessions_app.models import Runner, Session, Turn, Usage
 from sessions_app.web.errors import error_page
@@ -16,6 +17,18 @@ from sessions_app.web.errors import error_page
 admin.site.site_header = admin.site.site_title = "Omnigent"
 admin.site.index_title = "Console"
 admin.site.index_template = "admin/console.html"
+admin.site.enable_nav_sidebar = False
+
+# The heading under which each module's lists stand.
+GROUPS = {
+    "turns": "Work",
+    "usage": "Work",
+    "sessions": "Sessions",
+    "users": "People",
+    "log": "People",
+    "policies": "Policies",
+    "coordination": "Environments",
+}
 
 
 def overview(request: HttpRequest) -> HttpResponse:
@@ -27,7 +40,16 @@ def overview(request: HttpRequest) -> HttpResponse:
         "failed": Session.objects.filter(status=Session.Status.FAILED).count(),
         "cost": today.aggregate(cost=Sum("cost_usd", default=0.0))["cost"],
     }
-    return admin.site.index(request, figures)
+    return admin.site.index(request, {**figures, "groups": _groups(request)})
+
+
+def _groups(request: HttpRequest) -> dict[str, list[Json]]:
+    groups: dict[str, list[Json]] = {heading: [] for heading in GROUPS.values()}
+    for app in admin.site.get_app_list(request):
+        for entry in app["models"]:
+            module = admin.site.get_model_admin(entry["model"]).__module__.rpartition(".")[2]
+            groups.setdefault(GROUPS.get(module, "Other"), []).append(entry)
+    return groups
 
 
 def login(request: HttpRequest) -> HttpResponse:

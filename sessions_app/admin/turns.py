@@ -3,7 +3,9 @@
 from django.contrib import admin
 from django.db.models import F, Q, QuerySet
 from django.http import HttpRequest
+from django.urls import reverse
 from django.utils import timezone
+from django.utils.html import format_html
 
 from sessions_app.admin.base import ReadOnly, act, links
 from sessions_app.lifecycle import rescues
@@ -31,11 +33,16 @@ class Need(admin.SimpleListFilter):
 
 @admin.register(Turn)
 class TurnAdmin(ReadOnly):
-    list_display = ("id", "session", "state", "error", "runner_id", "lapses", "created_at")
+    list_display = ("created_at", "in_session", "state", "error", "runner_id", "lapses")
     list_select_related = ("session",)
     list_filter = (Need, "state")
     search_fields = ("=id", "=session__id", "=runner_id")
     actions = ("retry", "cancel")
+
+    @admin.display(description="Session")
+    def in_session(self, turn: Turn) -> str:
+        url = reverse("admin:sessions_app_session_change", args=[turn.session_id])
+        return format_html('<a href="{}">{}</a>', url, turn.session)
 
     def error(self, turn: Turn) -> str | None:
         error = turn.session.error if turn.round == turn.session.round else None

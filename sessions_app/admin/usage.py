@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from sessions_app import spending
 from sessions_app.admin.base import ReadOnly
 from sessions_app.models import Usage
+from sessions_app.templatetags.ui import money
 
 TOTALS = {"User": "root__owner__username", "Model": "model", "Agent": "agent_name"}
 LISTED = 10
@@ -23,11 +24,15 @@ class UsageAdmin(ReadOnly):
         "root",
         "input_tokens",
         "output_tokens",
-        "cost_usd",
+        "cost",
     )
     list_select_related = ("root",)
     list_filter = ("finished_at",)
     search_fields = ("=root__id", "=root__owner__username", "model", "agent_name")
+
+    @admin.display(ordering="cost_usd")
+    def cost(self, call: Usage) -> str:
+        return money(call.cost_usd)
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         response = super().changelist_view(request, extra_context)

@@ -28,6 +28,7 @@ class UserAdmin(stock.UserAdmin):
         (None, {"fields": ("username", "is_active", "is_superuser", "log_in", "related")}),
         (None, {"fields": ("date_joined", "last_login")}),
     )
+    show_facets = admin.ShowFacets.NEVER
     actions = ("login_links",)
 
     def get_readonly_fields(self, request: HttpRequest, obj: User | None = None) -> list[str]:

@@ -91,6 +91,7 @@ def detail(request: PageRequest, agent_id: str) -> HttpResponse:
         ],
         "names": sorted(files, key=lambda each: (each != root, each)),
         "name": name,
+        "mask": masking.MASK,
         "controls": catalog.controls(agent, request.user),
     }
     return render(request, "agents/detail.html", context)

@@ -118,7 +118,7 @@ def test_the_console_is_for_admins(people, role):
         for route, _ in routes()
         if route.startswith("admin/")
     }
-    assert {"/admin/", "/admin/auth/user/1/password/", "/admin/sessions_app/"} <= paths
+    assert {"/admin/", "/admin/auth/user/1/password/", "/admin/sessions_app/turn/"} <= paths
     for path in paths - {"/admin/logout/", "/admin/password_change/"}:  # They lead to our pages.
         for answer in (browser.get(path), browser.submit(path)):
             if path != "/admin/login/":

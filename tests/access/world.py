@@ -61,7 +61,8 @@ class World:
         return value.format_map(self) if isinstance(value, str) else value
 
     def _shared(self, agent):
-        session = self.api.start(agent | {"name": self.fresh}, title=SECRET)
+        """With an agent of its own: equal uploads would be one agent."""
+        session = self.api.start(agent | {"prompt": self.fill(SECRET + " {fresh}")}, title=SECRET)
         for role, level in (("reader", READ), ("editor", EDIT), ("manager", MANAGE)):
             ok(grant(session, self.people.names[role], level))
         return session

@@ -4,6 +4,7 @@ import secrets
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.model import Reply
 from tests.support.pages import check
 from tests.support.people import PLAIN
 
@@ -97,11 +98,28 @@ def test_sharing_from_the_session_page(server, page, name):
     assert level() == 1
 
 
-def test_the_console_loads_under_the_content_security_policy(server, page):
-    server.api().start(PLAIN, title="Watched")
+def test_the_console_leads_to_a_failed_turn_its_tree_and_its_retry(server, page, actor):
+    agent = actor().says(Reply("No credit.", status=402), "Now it works.")
+    session = server.api().start(agent.file, title="Watched")
+    session.send("Hello.")
+    session.settled("failed")
     page.goto(server.manage("login").stdout.strip())
     page.get_by_role("link", name="Admin").click()
     expect(page.get_by_role("link", name="1 runner online")).to_be_visible()
-    page.get_by_role("link", name="Sessions", exact=True).click()
+    check(page)
+    page.get_by_role("link", name="failed session").click()
+    check(page)
     page.get_by_role("link", name="Watched").click()
-    expect(page.locator(".tree")).to_contain_text("Watched")
+    expect(page.locator(".tree")).to_contain_text("failed")
+    check(page)
+
+    page.go_back()
+    page.get_by_role("row", name="Watched").get_by_role("checkbox").check()
+    page.get_by_label("Action:").select_option("Retry")
+    page.get_by_role("button", name="Go").click()
+    expect(page.get_by_text("Retried: 1.")).to_be_visible()
+    session.settled()
+    assert session.texts("assistant") == ["Now it works."]
+    page.get_by_role("navigation", name="Console").get_by_role("link", name="Usage").click()
+    expect(page.locator(".totals")).to_contain_text(agent.model_name)
+    check(page)

@@ -29,6 +29,10 @@ def test_writing_an_agent_and_mending_an_error_by_its_key(server, open_page, per
     page.get_by_role("button", name="Create agent").click()
     expect(page.get_by_role("region", name="Team")).to_contain_text("reviewer")
     editor.fill(starter.replace("reviewer:", "critic:"))
+    with page.expect_event("dialog") as warning:
+        page.once("dialog", lambda dialog: dialog.dismiss())
+        page.get_by_role("link", name="Usage").click(no_wait_after=True)
+    assert warning.value.type == "beforeunload"
     page.get_by_role("button", name="Save as version 2").click()
     expect(page.get_by_role("region", name="Team")).to_contain_text("critic")
     page.get_by_role("link", name="Version 1").click()

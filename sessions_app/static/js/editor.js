@@ -1,8 +1,15 @@
-// Selects, in the agent editor, the line that an error names by its key or number.
+// The agent editor: it guards unsaved text, and selects the line that an error names.
 
+const editor = document.querySelector("textarea.editor");
 const problem = document.querySelector("#problem[data-key]");
+
+let saving = false;
+editor?.form.addEventListener("submit", () => (saving = true));
+addEventListener("beforeunload", (event) => {
+  if (!saving && editor && editor.value !== editor.defaultValue) event.preventDefault();
+});
+
 if (problem) {
-  const editor = document.querySelector("textarea.editor");
   const lines = editor.value.split("\n");
   let at = (problem.textContent.match(/: line (\d+)/)?.[1] ?? 1) - 1;
   for (const part of problem.dataset.key.split(/[.[\]]+/).filter(Boolean)) {
