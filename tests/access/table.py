@@ -48,6 +48,8 @@ SERVER = [
     (ANYONE, "GET /ready", 200),
     (ANYONE, "GET /api/version", 200),
     (ANYONE, "GET /v1/info", 200),
+    (USER, "GET /openapi.json", 200),
+    (USER, "GET /docs", 200),
     (USER, "GET /v1/me", 200),
     (USER, "GET /v1/runners", 200),
     (USER, "GET /v1/runners/any/status", 200),
