@@ -45,6 +45,15 @@ def test_a_team_in_which_everyone_spawns_three_more_stops_at_the_cap(
     assert all(named in refusal for refusal in refusals)
 
 
+def test_subtasks_that_do_not_all_fit_start_none(api, actor):
+    agent = actor(subtasks=True, limits={"max_sessions": 3})
+    session = api.start(agent.says(calls(call("run_subtasks", {"tasks": list("abc")}))).file)
+    session.ask("Go.")
+
+    assert "max_sessions (3)" in session.outputs()[0]
+    assert session.children() == []
+
+
 def test_the_server_has_a_default_depth(api, actor):
     session = api.start(actor().file)
     body = {"agent_id": session.get()["agent_id"]}

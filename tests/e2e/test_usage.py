@@ -37,6 +37,25 @@ def test_a_childs_calls_count_once_each_under_their_own_model(api, actor):
     assert len(session.children()[0].get("/usage")["data"]) == 2
 
 
+def test_one_childs_calls_on_two_models_keep_their_own_model_and_provider(api, actor):
+    spare = actor("spare").says(Reply("Two.", usage=(20, 8)))
+    clerk = clerk_of(actor, executor={"fallback_models": [spare.model_name]})
+    clerk.says(WORK).always(Reply(status=503))
+    script = {
+        "harness": "scripted",
+        "script": [{"calls": [{"tool": "task_clerk", "args": {"objective": "Add."}}]}],
+    }
+    session = api.start({**actor("lead", tools={"clerk": clerk}).file, "executor": script})
+    session.ask("Go.")
+
+    first, *childs, _ = session.get("/usage", order="asc")["data"]
+    assert [(each["model"], each["input_tokens"], each["output_tokens"]) for each in childs] == [
+        (clerk.model_name, 10, 5),
+        (spare.model_name, 20, 8),
+    ]
+    assert (first["provider"], childs[0]["provider"]) == ("scripted", "127.0.0.1")
+
+
 def test_a_failed_child_keeps_its_spend_which_is_published_first(api, actor):
     clerk = clerk_of(actor).says(WORK, Reply("Down.", status=400))
     session = api.start(

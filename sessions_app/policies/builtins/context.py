@@ -9,7 +9,9 @@ from sessions_app.policies.builtins.base import Builtin
 from sessions_app.policies.builtins.prompt import judge
 from sessions_app.policies.verdict import Objection, Verdict
 
-FAILURE = re.compile(r'^\s*(error\b|traceback \()|^\{(.*, ?)?"error": ?["{]', re.I | re.DOTALL)
+FAILURE = re.compile(
+    r'^\s*(error\b|traceback \(|sub-task \S+ failed:)|^\{(.*, ?)?"error": ?["{]', re.I | re.DOTALL
+)
 SAME_TASK = (
     "You are given a user's earlier messages and their latest one. Allow the latest if it "
     "continues, corrects or follows from the earlier work. Deny it if it starts an unrelated task."
