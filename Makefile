@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run install bench test chaos load recovery test-model lint lock
+.PHONY: run install bench growth test chaos load recovery test-model lint lock
 
 run: install
 	exec $(BIN)/python manage.py serve $(ARGS)
@@ -29,6 +29,9 @@ chaos: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m tests.bench.compare $(ARGS)
+
+growth: .venv/installed-dev
+	$(BIN)/python -m tests.bench.growth
 
 load: .venv/installed-dev
 	$(BIN)/python -m tests.bench.load $(ARGS)

@@ -1,0 +1,136 @@
+"""What the commonest work asks of the database. A change that asks more must say so here."""
+
+from contextlib import contextmanager
+from datetime import timedelta
+
+import pytest
+from django.db import connection
+from django.utils import timezone
+
+from omnigent.core.abort import Abort
+from runners import keeper, turn
+from runners.work import Work
+from sessions_app import accounts, catalog
+from sessions_app.agents import archive
+from sessions_app.lifecycle import leases, recovery
+from sessions_app.models import Runner, Session, Turn
+from tests.support.api import bundle, message
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+GROWING = ("session", "item", "turn", "call", "dispatch", "event", "usage", "elicitation")
+
+
+class Trace(list):
+    def __call__(self, execute, sql, parameters, many, context):
+        self.append((sql, parameters[0] if many else parameters))
+        return execute(sql, parameters, many, context)
+
+    @property
+    def commits(self):
+        return sum(sql.startswith("BEGIN") for sql, _ in self)
+
+    @property
+    def counts(self):
+        return {"commits": self.commits, "queries": len(self) - self.commits}
+
+    @property
+    def scans(self):
+        """The statements that read all of a table which grows."""
+        found = []
+        for sql, parameters in self:
+            if sql.startswith(("SELECT", "UPDATE", "DELETE")):
+                plan = connection.cursor().execute(f"EXPLAIN QUERY PLAN {sql}", parameters)
+                steps = [row[3].replace("sessions_app_", "").split() for row in plan.fetchall()]
+                if any(step[0] == "SCAN" and step[1] in GROWING for step in steps):
+                    found.append((sql[sql.index(" FROM ") :], steps))
+        return found
+
+
+@contextmanager
+def traced():
+    with connection.execute_wrapper(trace := Trace()):
+        yield trace
+
+
+@pytest.fixture
+def client(client):
+    Runner.objects.create(id="runner", online_until=timezone.now() + timedelta(hours=1))
+    token = accounts.issue_token(accounts.admin())
+    client.defaults |= {"HTTP_HOST": "localhost", "HTTP_AUTHORIZATION": f"Bearer {token}"}
+    return client
+
+
+def scripted(*script):
+    return {"executor": {"harness": "scripted", "script": list(script)}}
+
+
+def team(children):
+    sends = [
+        {"tool": "sys_session_send", "args": {"agent": "worker", "title": str(n), "args": "Go."}}
+        for n in range(children)
+    ]
+    worker = {"type": "agent", **scripted({"say": "Done."})}
+    script = scripted({"calls": sends}, {"after_results": children, "say": "All done."})
+    return {**script, "tools": {"worker": worker}}
+
+
+def start(client, keys, history=0):
+    files = archive.unpack(bundle({"name": "lead", "prompt": "Lead.", **keys}))
+    agent = catalog.register(accounts.admin(), catalog.Upload(files, trusted=True))
+    body = {"agent_id": agent.id, "initial_items": [message("Earlier.")] * history}
+    return client.post("/v1/sessions", body, "application/json").json()["id"]
+
+
+def ask(client, session_id):
+    """Post a message, and run every turn that follows on this thread."""
+    queued = Turn.objects.filter(state="queued").order_by("created_at")
+    with traced() as trace:
+        client.post(f"/v1/sessions/{session_id}/events", message("Go."), "application/json")
+    while turn_id := queued.values_list("id", flat=True).first():
+        with connection.execute_wrapper(trace):
+            lease, open_calls = leases.claim(session_id, turn_id, "runner")
+            turn.run(Work(lease, Abort()), open_calls, lambda: False)
+    assert Session.objects.get(id=session_id).task_status == "completed"
+    return trace
+
+
+@pytest.mark.parametrize("history", [0, 500])
+def test_a_turn(client, history):
+    trace = ask(client, start(client, scripted({"say": "Hello."}), history))
+
+    assert trace.counts == {"commits": 3, "queries": 26}
+    assert trace.scans == []
+
+
+def test_each_child_costs_the_same(client):
+    one, two, many = (ask(client, start(client, team(size))) for size in (1, 2, 22))
+
+    assert one.counts == {"commits": 9, "queries": 94}
+    each = {name: (many.counts[name] - count) / 20 for name, count in two.counts.items()}
+    assert each == {"commits": 2, "queries": 39}
+    assert many.scans == []
+
+
+@pytest.mark.parametrize(
+    ("route", "queries"),
+    [("", 3), ("/{}", 5), ("/{}/items", 3), ("/{}/child_sessions", 4)],
+)
+def test_a_read(client, route, queries):
+    session_id = start(client, team(5))
+    ask(client, session_id)
+
+    with traced() as trace:
+        assert client.get("/v1/sessions" + route.format(session_id)).status_code == 200
+
+    assert trace.counts == {"commits": 0, "queries": queries}
+    assert trace.scans == []
+
+
+def test_an_idle_keeper_writes_nothing_and_reads_by_index():
+    with traced() as trace:
+        for sweep in (*keeper.SWEEPS, recovery.revive, lambda: recovery.overdue("runner")):
+            sweep()
+
+    assert trace.commits == 0
+    assert trace.scans == []
