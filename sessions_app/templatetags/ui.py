@@ -26,7 +26,7 @@ def money(dollars: float | None) -> str:
         return "–"
     if 0 < dollars < 0.0001:
         return "<$0.0001"
-    return f"${dollars:.4f}" if 0 < dollars < 0.1 else f"${dollars:,.2f}"
+    return f"${dollars:.4f}" if 0 < dollars < 0.01 else f"${dollars:,.2f}"
 
 
 @register.filter
@@ -64,9 +64,12 @@ def ago(moment: datetime) -> str:
 
 
 @register.simple_tag(takes_context=True)
-def nav_link(context: template.RequestContext, url: str, label: str) -> str:
+def nav_link(context: template.RequestContext, url: str, label: str, symbol: str = "") -> str:
+    """On a phone, a link with a `symbol` shows only that icon."""
     section = context.request.path.split("/")[1]
     current = url.strip("/") == ("" if section in ("sessions", "approve") else section)
+    if symbol:
+        label = format_html("{}<span>{}</span>", icon(symbol), label)
     return format_html('<a href="{}" aria-current="{}">{}</a>', url, str(current).lower(), label)
 
 

@@ -50,7 +50,7 @@ class ShownCall:
     name: str
     raw_arguments: str
     output: Item | None = None
-    is_open: bool = False
+    standing: str = ""  # In words, while it is open.
     children: list[tuple[str, str]] = field(default_factory=list)  # Each one's id and agent.
     whole: bool = False  # Also the middle of an output that its item does not hold.
 

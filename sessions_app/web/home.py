@@ -11,7 +11,7 @@ from omnigent.core.text import Json, clean
 from sessions_app import access, content, search
 from sessions_app.lifecycle import elicitations, requests, sessions
 from sessions_app.lifecycle.tree import locked
-from sessions_app.models import Agent, Session
+from sessions_app.models import Agent, Session, Share
 from sessions_app.policies.messages import decide
 from sessions_app.web import asks, team
 from sessions_app.web.base import PageRequest, page
@@ -46,6 +46,10 @@ def home(request: PageRequest) -> HttpResponse:
     listed = list(found.order_by("-updated_at", "-id")[(number - 1) * PAGE : number * PAGE + 1])
     pending = elicitations.pending().filter(session__root__in=roots)
     asking = set(pending.values_list("session__root_id", flat=True))
+    editable = Share.objects.filter(user=request.user, level__gte=access.Level.EDIT)
+    mine = pending.filter(
+        Q(session__owner=request.user) | Q(session__root__in=editable.values("root"))
+    )
     paused = roots.filter(owner=request.user, paused=True, archived=False)
     agents = _agents(request)
     context = {
@@ -59,8 +63,9 @@ def home(request: PageRequest) -> HttpResponse:
         "first_visit": not listed and not roots.exists(),
         "asks": [
             asks.Ask(each, True)
-            for each in pending.select_related("session__root", "call")[: asks.MAX_SHOWN]
-            if access.level_of(request.user, each.session) >= access.Level.EDIT
+            for each in mine.select_related("session__root", "session__agent", "call")[
+                : asks.MAX_SHOWN
+            ]
         ],
         "spent": [asks.Budget(each, True) for each in paused.order_by("id")[: asks.MAX_SHOWN]],
     }

@@ -8,11 +8,12 @@ from django.http import HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
-from omnigent.core.errors import Invalid, NotFound, Refusal
+from omnigent.core.errors import Conflict, Invalid, NotFound, Refusal
 from sessions_app import access
 from sessions_app.access import Level
-from sessions_app.lifecycle import elicitations
-from sessions_app.models import Session
+from sessions_app.lifecycle import elicitations, rescues
+from sessions_app.lifecycle.tree import locked
+from sessions_app.models import Session, Turn
 from sessions_app.web import asks, calls, markdown, team, transcript
 from sessions_app.web.base import PageRequest, page
 
@@ -72,6 +73,19 @@ def chat(request: PageRequest, session_id: str) -> HttpResponse:
     with suppress(Refusal):  # Its sub-agent may be gone from the agent.
         context["skills"] = [each.name for each in session.spec().skills if each.user_invocable]
     return render(request, "sessions/chat.html", context)
+
+
+@page
+@require_POST
+def retry(request: PageRequest, session_id: str) -> HttpResponse:
+    """Go on from where the latest response failed."""
+    session = access.session_for(request.user, session_id, Level.EDIT)
+    with locked(session.root_id) as tree:
+        failed = Turn.objects.filter(session=session, background=False, state=Turn.State.FAILED)
+        if (turn := failed.order_by("round").last()) is None:
+            raise Conflict("No response has failed. Write a message to go on.")
+        rescues.retry(tree, turn)
+    return HttpResponse(status=204)
 
 
 @page

@@ -30,6 +30,10 @@ class Row(NamedTuple):
     tokens: int
     cost: float | None
 
+    @property
+    def is_done(self) -> bool:
+        return self.depth > 0 and self.state in ("Done", "Closed", "Cancelled")
+
 
 def row(session: Session, asking: Container[str]) -> Row:
     """`asking` has the ids of the sessions that wait for a person."""
@@ -65,6 +69,8 @@ def _standing(session: Session, asking: Container[str]) -> tuple[str, str]:
 
 
 def _model(session: Session) -> str:
+    if session.outside:
+        return session.outside
     with suppress(Refusal):  # Its sub-agent may be gone from the agent.
         executor = session.spec().executor
         return session.model_override or executor.model or executor.harness

@@ -8,8 +8,9 @@ from django.db.models import Q, QuerySet
 from files.models import File
 from omnigent.core.text import Json, to_json
 from sessions_app import content, wire
+from sessions_app.lifecycle import elicitations
 from sessions_app.lifecycle.reports import notice_result
-from sessions_app.models import Dispatch, Item, Session
+from sessions_app.models import Call, Dispatch, Item, Session
 from sessions_app.web.calls import ShownCall
 
 PAGE = 60
@@ -77,7 +78,7 @@ def _reading(item: Item) -> tuple[str, str]:
         case "compaction":
             return "compaction", data["summary"]
         case "error" if data["message"].startswith(PAUSED):
-            return "mark", "Paused for want of budget"
+            return "mark", "Paused: the budget was spent"
         case "error":
             return "error", data["message"]
         case "function_call" | "resource_event":
@@ -99,16 +100,29 @@ def _calls(session: Session, items: list[Item]) -> dict[int, ShownCall]:
     # Read after the calls and before the outputs, so that no call is taken for abandoned.
     active = Session.objects.filter(id=session.id).values_list("active_turn_id", flat=True).first()
     outputs, children = _outputs(session, items), _children(session, items)
+    waits = _waits(active) if active else {}
     return {
         item.seq: ShownCall(
             item.data["name"],
             item.data["arguments"],
             outputs.get(item.seq),
-            is_open=item.seq not in outputs and item.response_id == active,
+            standing=waits.get(item.data["call_id"], "Running")
+            if item.seq not in outputs and item.response_id == active
+            else "",
             children=children[item.response_id, item.data["call_id"]],
         )
         for item in items
     }
+
+
+def _waits(turn_id: str) -> dict[str, str]:
+    """What each waiting call of a turn waits for."""
+    waiting = Call.objects.filter(turn=turn_id, state=Call.State.WAITING)
+    asking = elicitations.pending().filter(turn=turn_id).values_list("call__call_id", flat=True)
+    return {
+        call_id: "Waiting for the client" if for_client else "Waiting"
+        for call_id, for_client in waiting.values_list("call_id", "for_client")
+    } | dict.fromkeys(asking, "Needs you")
 
 
 def _outputs(session: Session, calls: list[Item]) -> dict[int, Item]:

@@ -23,6 +23,7 @@ urlpatterns = [
     path("", home.home),
     path("sessions", home.start),
     path("sessions/<session_id>", session.chat),
+    path("sessions/<session_id>/retry", session.retry),
     path("sessions/<session_id>/earlier", session.earlier),
     path("sessions/<session_id>/calls/<item_id>", session.call),
     path("sessions/<session_id>/timeline", timeline.timeline),

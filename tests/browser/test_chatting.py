@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from tests.support.agents import calls, function
 from tests.support.model import Reply, call
 from tests.support.pages import check, choose, say, transcript, visit
+from tests.support.policies import fixed
 
 ANSWER = "# Plan\n\nIt is **bold**.\n\n| a | b |\n|--:|---|\n| 1 | 2 |\n\n```python\nimport os\n```"
 HOSTILE = '<img src=x onerror="window.hit=1"><script>window.hit=1</script>'
@@ -105,11 +106,36 @@ def test_a_running_session_is_steered_and_interrupted_by_keyboard(page, api, act
     assert session.get()["status"] == "idle"
 
 
-def test_an_error_says_what_to_do(page, api, actor):
-    visit(page, api.start(actor().says(Reply("Bad key", status=401)).file))
+def test_an_error_says_what_to_do_and_the_response_is_tried_again(page, api, actor):
+    session = api.start(actor().says(Reply("Bad key", status=401), "Hello back").file)
+    visit(page, session)
     say(page, "Hello")
     expect(transcript(page)).to_contain_text("Check the API key")
     expect(page.locator("#state")).to_have_text("Failed")
+
+    page.get_by_role("button", name="Try again").click()
+    expect(transcript(page)).to_contain_text("Hello back")
+    expect(page.get_by_role("button", name="Try again")).to_have_count(0)
+    assert session.texts("user") == ["Hello"]
+
+
+def test_a_message_that_needs_approval_leaves_the_box_at_once(own_server, open_page, actor):
+    server = own_server(env={"OMNIGENT_APPROVAL_WAIT_SECONDS": "600"}).start()
+    page = open_page(server)
+    with server.api() as api:
+        visit(page, api.start(actor(policies={"g": fixed("ask", "request")}).says("Let in").file))
+    say(page, "May I?")
+    page.get_by_role("button", name="Approve").click()
+    expect(page.locator(".bubble, .prose")).to_have_text(["May I?", "Let in"])
+
+
+def test_a_call_says_that_it_waits_for_the_client(page, api, actor):
+    session = api.start(actor().says(calls(call("pick", call_id="c1")), "Picked.").file)
+    visit(page, session)
+    session.send("Go", tools=[{"type": "function", "function": {"name": "pick", "parameters": {}}}])
+    expect(page.locator("summary")).to_contain_text("Waiting for the client")
+    session.event("function_call_output", call_id="c1", output="red")
+    expect(page.locator("summary")).to_have_text("pick")
 
 
 def test_a_session_is_renamed_exported_forked_and_deleted(page, api, actor):

@@ -33,6 +33,7 @@ def test_a_first_visit_offers_the_demo_and_says_how_to_add_a_key(page):
     expect(page.locator(".node")).to_have_count(4)
     page.get_by_role("link", name="Sessions").click()
     expect(page.locator(".sessions li")).to_contain_text(["Done"])
+    expect(page.get_by_text("OPENAI_API_KEY")).to_be_visible()
     page.get_by_label("Agent", exact=True).select_option(label="demo")
     page.get_by_label("Message").fill("Tea or coffee?")
     page.get_by_role("button", name="New session").click()

@@ -10,6 +10,14 @@ from tests.support.model import Reply
 from tests.support.pages import say, transcript, visit
 
 BLOCKS = [f"Paragraph {number}." for number in range(6)]
+# Going offline refuses new requests only. `drop()` breaks those in progress.
+DROPPABLE = """{
+  let line = new AbortController();
+  const real = fetch;
+  window.drop = () => (line.abort(), (line = new AbortController()));
+  window.fetch = (url, { signal, ...rest } = {}) =>
+    real(url, { ...rest, signal: AbortSignal.any([line.signal, signal].filter(Boolean)) });
+}"""
 
 
 @pytest.mark.parametrize("mode", ["default", "redis"])
@@ -28,6 +36,32 @@ def test_a_reload_in_mid_answer_shows_all_of_it_once(page, api, actor):
     expect(transcript(page)).to_contain_text(BLOCKS[-1])
     expect(page.locator(".prose p")).to_have_text(BLOCKS)
     assert "response.output_text.draft" not in other.types
+
+
+def test_what_happens_while_the_connection_is_down_is_shown_once(page, api, actor, console_errors):
+    first, second = Event(), Event()
+    agent = actor().says(Reply("One", stall=first), Reply("Two", stall=second))
+    session = api.start(agent.file)
+    page.add_init_script(DROPPABLE)
+    visit(page, session)
+    say(page, "A")
+    expect(page.locator(".prose")).to_have_text(["One"])
+
+    page.context.set_offline(True)
+    page.evaluate("drop()")
+    expect(page.get_by_text("The connection is lost")).to_be_visible()
+    first.set()
+    session.send("B")
+    agent.wait(2)
+    page.context.set_offline(False)
+
+    expect(page.locator("#drafts .prose")).to_have_text(["Two"])
+    second.set()
+    expect(page.locator("#state")).to_have_text("Done")
+    expect(page.locator(".prose")).to_have_text(["One", "Two"])
+    expect(page.locator(".bubble")).to_have_text(["A", "B"])
+    assert all("net::ERR_" in error for error in console_errors)
+    console_errors.clear()
 
 
 def test_a_restart_in_mid_answer_loses_and_repeats_nothing(

@@ -49,6 +49,22 @@ def test_descendants_are_live_and_can_be_opened_messaged_and_cancelled(page, api
     expect(transcript(page)).to_contain_text("Quick again")
 
 
+def test_a_large_team_is_narrowed_to_what_is_not_done(page, api, actor):
+    late = Event()
+    lead = actor(
+        "lead", tools={"fast": actor("fast"), "slow": actor("slow").says(Reply(hold=late))}
+    )
+    lead.says(calls(send("slow", "Go"), *(send("fast", "Go", str(n)) for n in range(10))))
+    visit(page, api.start(lead.file))
+    say(page, "Work")
+    expect(page.locator(".node")).to_have_count(12)
+
+    page.get_by_label("Hide what is done").check()
+    expect(page.locator(".node:visible b")).to_have_text(["lead", "slow"])
+    late.set()
+    expect(page.locator(".node:visible b")).to_have_text(["lead"])
+
+
 def test_the_timeline_names_the_slow_branch_and_what_each_cost(page, api, actor):
     late = Event()
     fast, slow = actor("fast", PRICE), actor("slow", PRICE).says(Reply("Late", hold=late))
@@ -81,6 +97,7 @@ def test_a_grandchilds_approval_is_answered_on_the_root(page, api, actor):
     card = page.get_by_role("region", name="Approval for deep")
     expect(card.locator("dt, dd")).to_have_text(["a", "1234", "b", "1"])
     expect(node(page, "deep")).to_contain_text("Needs you")
+    expect(page.get_by_role("link", name="Chat 1 waiting for an answer")).to_be_visible()
     card.get_by_role("button", name="Approve").click()
     expect(card).to_have_count(0)
     session.settled()
@@ -97,6 +114,7 @@ def test_an_approvals_link_lets_an_editor_answer_and_a_reader_look(open_page, se
         reader.goto(address)
         expect(reader.get_by_text("Someone who can edit this session must answer")).to_be_visible()
         expect(reader.get_by_role("button", name=re.compile("Approve|Send"))).to_have_count(0)
+    expect(reader.locator("summary")).to_contain_text("Needs you")
 
     page = open_page(server)
     page.goto(url)

@@ -21,7 +21,7 @@ def test_a_message_is_stored_and_running_before_the_202_and_names_the_session(ap
 
     snapshot = session.get()
     assert (snapshot["status"], snapshot["items"][0]["id"]) == ("running", item_id)
-    assert snapshot["title"] == "Hello, world. " + "x" * 46
+    assert snapshot["title"] == "Hello, world. " + "x" * 45 + "…"
     assert snapshot["runner_online"] is True
 
 

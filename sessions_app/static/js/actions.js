@@ -18,6 +18,7 @@ async function act(element, body) {
     else refresh();
   } catch (error) {
     leaving.now = false;
+    refresh();
     throw error;
   } finally {
     underway.delete(element);

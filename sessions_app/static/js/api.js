@@ -25,7 +25,8 @@ export async function api(method, url, body) {
   const isJson = body !== undefined && !(body instanceof FormData);
   const response = await fetch(url, {
     method,
-    headers: isJson ? { ...csrf, "Content-Type": "application/json" } : csrf,
+    // A message that waits for approval would otherwise hold its request open.
+    headers: { ...csrf, Prefer: "respond-async", ...(isJson && { "Content-Type": "application/json" }) },
     body: isJson ? JSON.stringify(body) : body,
   }).catch(() => Promise.reject(new Error(UNREACHABLE)));
   const text = await response.text();

@@ -28,7 +28,10 @@ export function paced(work) {
 const tell = (type, detail) => document.dispatchEvent(new CustomEvent(type, { detail }));
 export const leaving = { now: false };
 
+addEventListener("pageshow", () => (leaving.now = false)); // The Back button may bring the page back.
+
 export const refresh = paced(async () => {
+  if (leaving.now) return;
   const url = new URL(location.href);
   tell("live:ask", url.searchParams);
   const response = await fetch(url, { headers: { "HX-Request": "true" } });

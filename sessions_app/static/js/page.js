@@ -8,6 +8,7 @@ on("click", ".menu :is(a, button)", (entry) => entry.closest(".menu").hidePopove
 
 on("click", "[data-copy]", async (button) => {
   const source = document.getElementById(button.dataset.copy) ?? button.closest("[data-copyable]").querySelector("pre, template");
+  if (!navigator.clipboard) throw new Error("The browser copies only on HTTPS or localhost. Select the text instead.");
   await navigator.clipboard.writeText((source.content ?? source).textContent);
   toast("Copied.", "success");
 });

@@ -1,0 +1,82 @@
+"""How fast large sessions open, and how they stream: `pytest -s tests/bench/large_pages.py`."""
+
+import json
+import statistics
+from threading import Event
+
+from playwright.sync_api import expect
+
+from tests.browser.conftest import browser, console_errors, open_page, page  # noqa: F401
+from tests.support.agents import calls, send
+from tests.support.api import message
+from tests.support.model import Reply
+from tests.support.pages import say, transcript, visit
+
+ITEMS, CHILDREN, OPENINGS = 10_000, 500, 7
+PATIENCE = 600_000
+ANSWER = "It is **done**:\n\n- one\n- two\n\n```python\ndef add(a, b):\n    return a + b\n```\n\n"
+# From the start of the navigation to the first frame after everything has loaded.
+PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done))).then(() => performance.now())"  # noqa: E501
+WATCH_FRAMES = """() => {
+  window.gaps = [];
+  let last = performance.now();
+  const frame = (now) => (gaps.push(now - last), (last = now), requestAnimationFrame(frame));
+  requestAnimationFrame(frame);
+}"""
+
+
+def exchange(number):
+    call = {"call_id": f"c{number}", "name": "look", "arguments": json.dumps({"path": "a.py"})}
+    answer = [{"type": "output_text", "text": ANSWER}]
+    return [
+        message(f"Question {number}"),
+        {"type": "function_call", "data": {"agent": "agent", **call}},
+        {"type": "function_call_output", "data": {"call_id": f"c{number}", "output": "x " * 500}},
+        {"type": "message", "data": {"role": "assistant", "agent": "agent", "content": answer}},
+    ]
+
+
+def report_opening(tab, what, address):
+    times = []
+    for _ in range(OPENINGS):
+        tab.goto(address)
+        times.append(tab.evaluate(PAINTED))
+    print(f"\n{what} opens in {statistics.median(times):.0f} ms (first {times[0]:.0f})", end="")
+
+
+def report_frames(tab, what):
+    gaps = tab.evaluate("gaps")
+    usual = statistics.quantiles(gaps, n=20)[-1]
+    print(f"\n{what}: 95% of frames within {usual:.0f} ms, the slowest {max(gaps):.0f}", end="")
+
+
+def test_a_long_session(page, api, actor):  # noqa: F811
+    agent = actor().says(*(f"{ANSWER * 30}End {number}." for number in range(5)))
+    history = [item for number in range(ITEMS // 4) for item in exchange(number)]
+    session = api.create(agent_id=api.start(agent.file).get()["agent_id"], initial_items=history)
+    report_opening(page, f"A session of {ITEMS:,} items", f"/sessions/{session.id}")
+    expect(page.get_by_text(f"Question {ITEMS // 4 - 1}")).to_be_visible()
+
+    page.evaluate(WATCH_FRAMES)
+    for number in range(5):
+        say(page, "More")
+        expect(transcript(page)).to_contain_text(f"End {number}.", timeout=PATIENCE)
+    report_frames(page, "While five long answers stream")
+
+
+def test_a_wide_tree(page, api, actor):  # noqa: F811
+    go = Event()
+    lead = actor("lead", tools={"scout": actor("scout").always(Reply(ANSWER, hold=go))})
+    lead.says(calls(*(send("scout", "Look", f"Part {number}") for number in range(CHILDREN))))
+    session = api.start(lead.file)
+    visit(page, session)
+    say(page, "Fan out")
+    expect(page.locator(".node")).to_have_count(CHILDREN + 1, timeout=PATIENCE)
+
+    page.evaluate(WATCH_FRAMES)
+    go.set()
+    expect(page.locator("#state")).to_have_text("Done", timeout=PATIENCE)
+    report_frames(page, f"While {CHILDREN} children answer")
+    report_opening(page, f"A tree of {CHILDREN} children", f"/sessions/{session.id}")
+    report_opening(page, "Its timeline", f"/sessions/{session.id}/timeline")
+    expect(page.locator(".lanes tbody tr")).to_have_count(CHILDREN + 1)
