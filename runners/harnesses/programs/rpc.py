@@ -50,9 +50,12 @@ class Peer:
         """Read one message, and handle it unless it is an answer. Raises `EOFError`."""
         if not (line := self._incoming.readline(MAX_LINE_BYTES)):
             raise EOFError("it exited.")
-        if not line.startswith(b'{"'):  # Some programs also log to stdout.
+        if len(line) == MAX_LINE_BYTES:
+            raise RpcError(f"it sent a message of more than {MAX_LINE_BYTES >> 20} MiB.")
+        try:
+            message = {**json.loads(line)}
+        except (ValueError, TypeError):  # Some programs also log to stdout.
             return {}
-        message = json.loads(line)
         if method := message.get("method"):
             params, asked = message.get("params") or {}, message.get("id")
             known = self._handle(method, params, lambda result: self.send(id=asked, result=result))
