@@ -10,16 +10,16 @@ from sessions_app.agents.section import Section
 from sessions_app.agents.spec import Executor, Price, Retry, ScriptedCall, ScriptedStep
 
 MODEL_LOOPS = ("openai-agents", "open-responses", "anthropic")
+RUNNABLE = (*MODEL_LOOPS, "claude-sdk", "codex", "acp", "scripted")
 
 _TERMINALS = (
     *("claude", "codex", "cursor", "pi", "antigravity", "devin"),
     *("goose", "hermes", "kimi", "kiro", "opencode", "qwen"),
 )
 _HARNESSES = {
-    *MODEL_LOOPS,
-    "scripted",
-    *("claude-sdk", "codex", "cursor", "pi", "antigravity", "copilot", "kimi", "hermes"),
-    *("acp", "goose", "qwen", "grok", "jcode", "devin", "devin-acp"),
+    *RUNNABLE,
+    *("cursor", "pi", "antigravity", "copilot", "kimi", "hermes"),
+    *("goose", "qwen", "grok", "jcode", "devin", "devin-acp"),
     *(f"{vendor}-native" for vendor in _TERMINALS),
 }
 _ALIASES = {
@@ -178,9 +178,12 @@ def harness_name(written: str) -> str:
 
 def _harness(block: Section, key: str, written: str) -> str:
     name = harness_name(written)
-    if name not in _HARNESSES and not re.fullmatch(r"acp:[a-z0-9_.-]{1,60}", name):
-        known = ", ".join((*MODEL_LOOPS, "claude-sdk", "codex", "acp", "scripted"))
-        raise block.refusal(key, f"names the unknown harness {written[:60]!r}; try one of {known}")
+    if name in RUNNABLE or re.fullmatch(r"acp:[a-z0-9_.-]{1,60}", name):
+        return name
+    advice = f"try one of {', '.join(RUNNABLE)}"
+    if name not in _HARNESSES:
+        raise block.refusal(key, f"names the unknown harness {written[:60]!r}; {advice}")
+    block.warn(key, f"names {name}, which this server cannot run, so its turns fail; {advice}")
     return name
 
 
