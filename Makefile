@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run install bench growth test chaos load recovery test-model lint lock
+.PHONY: run install bench growth test chaos load recovery test-install test-model lint lock
 
 run: install
 	exec $(BIN)/python manage.py serve $(ARGS)
@@ -20,6 +20,10 @@ install: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+# Installs a wheel, and then from git, into empty environments. It needs the package index.
+test-install: .venv/installed-dev
+	$(BIN)/pytest tests/install $(ARGS)
 
 test-model: .venv/installed-dev
 	$(BIN)/pytest tests/model $(ARGS)

@@ -14,6 +14,13 @@ from tests.support.services import Postgres, Redis, shared_s3
 OURS = re.compile(r"OMNIGENT_|OPENAI_|ANTHROPIC_|AWS_|REDIS_URL|DATABASE_URL|DJANGO_")
 
 
+def plain_environment():
+    """This process's, without any setting of ours."""
+    env = {name: value for name, value in os.environ.items() if not OURS.match(name)}
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every start would compile the source.
+    return env
+
+
 class Server:
     """`manage.py serve` on a folder of its own.
 
@@ -23,8 +30,7 @@ class Server:
     def __init__(self, folder, mode="default", flags=("--no-auth",), env=None):
         self.folder, self.mode, self.flags = folder, mode, list(flags)
         self.data, self.port, self.processes = folder / "data", 0, []
-        self.env = {name: value for name, value in os.environ.items() if not OURS.match(name)}
-        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # Or every start would compile the source.
+        self.env = plain_environment()
         self.env |= {"OMNIGENT_DATA_DIR": str(self.data), **(env or {})}
         self.source, self._numbers = ROOT, count()
         self.redis = self.postgres = self.web = self.runner = None

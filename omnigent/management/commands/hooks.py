@@ -17,7 +17,7 @@ class Command(base.Command):
     help = "Print the settings that connect Claude Code to this server. They hold a new token."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("program", choices=["claude"])
+        parser.add_argument("program", choices=["claude"], help="the program to connect")
         parser.add_argument(
             "--user", metavar="NAME", default=accounts.ADMIN, help="whose sessions they are"
         )

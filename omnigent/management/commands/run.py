@@ -28,7 +28,7 @@ class Command(base.Command):
     def add_arguments(self, parser: CommandParser) -> None:
         add = parser.add_argument
         add("agent", metavar="AGENT", help="an installed name, a YAML file or a bundle's folder")
-        add("prompt", metavar="PROMPT")
+        add("prompt", metavar="PROMPT", help="the first message")
         add(
             "--file",
             metavar="F",
@@ -36,7 +36,7 @@ class Command(base.Command):
             type=Path,
             action="append",
             default=[],
-            help="attach a file",
+            help="attach a file; may be repeated",
         )
         add("--workspace", metavar="DIR", type=Path, help="the folder that the team works in")
         add("--json", dest="as_json", action="store_true", help="print the outcome as JSON")
