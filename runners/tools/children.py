@@ -27,8 +27,10 @@ class CostBudget(BaseModel, defer_build=True, extra="forbid", allow_inf_nan=Fals
 
 
 class Message(BaseModel, defer_build=True):
-    input: str = Field("", description="The message.")
-    file_ids: list[str] | None = Field(None, min_length=1, description="Your files to hand over.")
+    input: str = Field(default="", description="The message.")
+    file_ids: list[str] | None = Field(
+        default=None, min_length=1, description="Your files to hand over."
+    )
     purpose: str | None = None
     model: Model | None = None
     reasoning_effort: Effort | None = None

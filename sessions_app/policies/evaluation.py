@@ -85,7 +85,7 @@ def evaluate(
 
     Each policy sees the payload as earlier ones left it, but labels and state as they were.
     """
-    decision, asks = Decision(), []
+    decision, asks = Decision(), list[tuple[PolicySpec, str]]()
     labels, state = event["context"]["labels"], event["session_state"]
     for rule in rules:
         if not rule.sees(event["type"]) or not _applies(rule.spec, event["context"]["labels"]):

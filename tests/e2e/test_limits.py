@@ -163,7 +163,7 @@ def test_a_budget_that_is_raised_in_the_agent_file_holds_from_the_next_message(a
     [
         ('{"max_cost": 1}', "max_cost"),
         ('{"max_cost_usd": 0}', "max_cost_usd"),
-        ('{"ask_thresholds_usd": [1e999]}', ""),
+        ('{"ask_thresholds_usd": [1e999]}', "finite"),
     ],
 )
 def test_a_bad_cost_budget_starts_no_child(api, actor, budget, named):

@@ -78,6 +78,7 @@ def test_a_denied_child_with_an_output_schema_has_failed(api, actor):
     assert session.outputs() == ["Sub-task 'scout' failed: [Denied by policy: Sure?]"]
 
 
+@pytest.mark.both_modes
 def test_one_approval_of_a_threshold_lets_all_go_on_that_wait_for_it_alone(api, actor):
     price = {"price": {"input": 0, "output": 200_000}}  # A dollar an answer.
     scout = actor("scout", price, call="task", tools={**ADDS, "shout": function("shout")})
