@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
+
+from pydantic import Field, TypeAdapter, ValidationError
 
 from omnigent.core.text import Json, clean
 from sessions_app import content
 from sessions_app.spend import Spend
 
-MAX_TOKENS = 10**12
+_COUNT: TypeAdapter[int] = TypeAdapter(Annotated[int, Field(ge=0, le=10**12)])
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,10 @@ def name_in(holder: Any, key: str, limit: int = 200) -> str:
 
 def count_in(holder: Any, key: str) -> int:
     value = holder.get(key) if isinstance(holder, dict) else None
-    return value if type(value) is int and 0 <= value <= MAX_TOKENS else 0
+    try:
+        return _COUNT.validate_python(value)
+    except ValidationError:
+        return 0
 
 
 def time_of(row: Json) -> datetime | None:

@@ -46,7 +46,7 @@ def claude(server, api, place, model, tmp_path):
     home = tmp_path / "home"
     home.mkdir()
     hooks = server.manage("hooks", "claude", "--user", api.name, "--environment", place.name)
-    (home / "settings.json").write_text(hooks.stdout)
+    (home / "hooks.json").write_text(hooks.stdout)
     (home / "mcp.json").write_text(api.mcp)
     env = {
         "PATH": os.environ["PATH"],
@@ -61,6 +61,7 @@ def claude(server, api, place, model, tmp_path):
 
     def run(prompt, *flags):
         command = [cli, "-p", prompt, "--model", MODEL, "--permission-mode", "default", *flags]
+        command += ["--settings", home / "hooks.json"]
         command += ["--mcp-config", home / "mcp.json", "--allowedTools", "Write,mcp__omnigent"]
         return subprocess.run(
             command,

@@ -176,12 +176,13 @@ def test_imports_that_race_store_everything_once(api):
     assert (tokens(sessions[0]), len(sessions[0].children())) == ((2100, 280), 2)
 
 
-def test_usage_that_was_still_growing_is_brought_up_to_date(api):
-    def block(text, count):
-        usage = {"input_tokens": 50, "output_tokens": count}
+@pytest.mark.parametrize("count", [30, 30.0, "30"], ids=repr)
+def test_usage_that_was_still_growing_is_brought_up_to_date(api, count):
+    def block(text, written):
+        usage = {"input_tokens": 50, "output_tokens": written}
         return claude("assistant", text, id="m1", model="claude-sonnet-4-5", usage=usage)
 
-    rows = [block("One", 1), block("Two", 30)]
+    rows = [block("One", 1), block("Two", count)]
     imported(api, {"a.jsonl": lines(rows[0])})
     assert tokens(imported(api, {"a.jsonl": lines(*rows)})) == (50, 30)
 

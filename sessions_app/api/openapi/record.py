@@ -62,6 +62,7 @@ class SubAgent(Answer):
     task: str
     model: str | None
     running: bool
+    instruction: str
     status: str | None
     report_id: str | None
 
