@@ -192,7 +192,7 @@ class Migration(migrations.Migration):
                 ('updated_at', models.DateTimeField(default=django.utils.timezone.now)),
             ],
             options={
-                'indexes': [models.Index(fields=['owner', 'depth', 'created_at', 'id'], name='sessions_ap_owner_i_c76ada_idx'), models.Index(fields=['owner', 'depth', 'updated_at', 'id'], name='sessions_ap_owner_i_f1cbb2_idx'), models.Index(fields=['parent', 'created_at', 'id'], name='sessions_ap_parent__c8bd9a_idx')],
+                'indexes': [models.Index(fields=['owner', 'depth', 'created_at', 'id'], name='sessions_ap_owner_i_c76ada_idx'), models.Index(fields=['owner', 'depth', 'updated_at', 'id'], name='sessions_ap_owner_i_f1cbb2_idx'), models.Index(fields=['parent', 'created_at', 'id'], name='sessions_ap_parent__c8bd9a_idx'), models.Index(condition=models.Q(('paused', True)), fields=['owner', 'paused', 'root'], name='paused')],
                 'constraints': [models.UniqueConstraint(condition=models.Q(('closed', False), ('parent__isnull', False)), fields=('parent', 'title'), name='one_open_child_per_title')],
             },
         ),

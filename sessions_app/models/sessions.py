@@ -108,6 +108,9 @@ class Session(models.Model):
             models.Index(fields=["owner", "depth", "created_at", "id"]),
             models.Index(fields=["owner", "depth", "updated_at", "id"]),
             models.Index(fields=["parent", "created_at", "id"]),
+            models.Index(
+                fields=["owner", "paused", "root"], condition=models.Q(paused=True), name="paused"
+            ),
         ]
 
     def __str__(self) -> str:

@@ -1,5 +1,7 @@
 """Home: the user's sessions, what waits for them, and starting another."""
 
+from datetime import datetime
+
 from django import forms
 from django.db.models import Q, QuerySet
 from django.http import HttpResponse
@@ -40,17 +42,16 @@ def home(request: PageRequest) -> HttpResponse:
     form = Filters(request.GET)
     if not form.is_valid():
         raise Invalid(" ".join(f"{key}: {errors[0]}" for key, errors in form.errors.items()))
-    roots = access.visible_to(request.user).filter(depth=0)
     number = form.cleaned_data["page"] or 1
-    found = _filtered(request, roots, form.cleaned_data).prefetch_related("agent")
-    listed = list(found.order_by("-updated_at", "-id")[(number - 1) * PAGE : number * PAGE + 1])
-    pending = elicitations.pending().filter(session__root__in=roots)
-    asking = set(pending.values_list("session__root_id", flat=True))
+    listed = _listed(request, form.cleaned_data, (number - 1) * PAGE)
+    open_here = elicitations.pending().filter(session__root__in=[each.id for each in listed])
+    asking = set(open_here.values_list("session__root_id", flat=True))
     editable = Share.objects.filter(user=request.user, level__gte=access.Level.EDIT)
-    mine = pending.filter(
+    mine = elicitations.pending().filter(
         Q(session__owner=request.user) | Q(session__root__in=editable.values("root"))
     )
-    paused = roots.filter(owner=request.user, paused=True, archived=False)
+    pausing = Session.objects.filter(owner=request.user, paused=True).values("root")
+    paused = Session.objects.filter(id__in=pausing, archived=False)
     agents = _agents(request)
     context = {
         "rows": [(each, team.row(each, asking)) for each in listed[:PAGE]],
@@ -60,7 +61,7 @@ def home(request: PageRequest) -> HttpResponse:
         "views": VIEWS,
         "agents": agents,
         "demo": next((agent for agent in agents if agent.name == "demo"), None),
-        "first_visit": not listed and not roots.exists(),
+        "first_visit": not listed and not access.visible_to(request.user).exists(),
         "asks": [
             asks.Ask(each, True)
             for each in mine.select_related("session__root", "session__agent", "call")[
@@ -72,11 +73,22 @@ def home(request: PageRequest) -> HttpResponse:
     return render(request, "home.html", context)
 
 
-def _filtered(request: PageRequest, roots: QuerySet[Session], filters: Json) -> QuerySet[Session]:
+def _listed(request: PageRequest, filters: Json, start: int) -> list[Session]:
+    """A page of roots and one more. Own and shared are read apart, each by its own index."""
+    own, shared = access.lists_for(request.user)
+    end, newest = start + PAGE + 1, set[tuple[datetime, str]]()
+    for part in [shared] if filters["show"] == "shared" else [own, shared]:
+        found = _filtered(part.filter(depth=0), filters).order_by("-updated_at", "-id")
+        newest.update(found.values_list("updated_at", "id")[:end])
+    keys = [key for _, key in sorted(newest, reverse=True)[start:end]]
+    rows = Session.objects.filter(id__in=keys).prefetch_related("agent")
+    return list(rows.order_by("-updated_at", "-id"))
+
+
+def _filtered(roots: QuerySet[Session], filters: Json) -> QuerySet[Session]:
     narrower = {
         "working": Q(status__in=[Status.RUNNING, Status.WAITING]),
         "failed": Q(status=Status.FAILED),
-        "shared": ~Q(owner=request.user),
     }
     found = roots.filter(narrower.get(filters["show"], Q()), archived=filters["show"] == "archived")
     if filters["agent"]:

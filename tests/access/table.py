@@ -212,6 +212,7 @@ PAGES = [
     (PRIVATE, "POST /sessions", 302, {"agent": "{agent}"}),
     (READ, "GET /sessions/{session}", 200),
     (READ, "GET /sessions/{child}", 200),
+    (EDIT, "POST /sessions/{failed}/retry", 204),
     (READ, "GET /sessions/{session}/earlier", 200),
     (READ, "GET /sessions/{busy}/calls/{call}", 200),
     (READ, "GET /sessions/{session}/timeline", 200),

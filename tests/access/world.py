@@ -121,6 +121,13 @@ class World:
         """A session that has delegated."""
         return self._busy.id
 
+    @property
+    def failed(self):
+        """A session whose agent has no model key."""
+        session = self._shared(AGENT | {"executor": {"harness": "openai-agents", "model": "gpt-5"}})
+        session.send(SECRET)
+        return session.settled("failed")["id"]
+
     @cached_property
     def task(self):
         return self._busy.get("/tasks")["data"][0]["id"]

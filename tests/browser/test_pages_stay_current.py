@@ -64,6 +64,21 @@ def test_what_happens_while_the_connection_is_down_is_shown_once(page, api, acto
     console_errors.clear()
 
 
+def test_a_message_whose_answer_was_lost_is_not_sent_twice(page, api, actor, console_errors):
+    session = api.start(actor().file)
+    visit(page, session)
+    page.route("**/events", lambda route: (route.fetch(), route.abort()), times=1)
+    page.get_by_label("Message").fill("Once")
+    page.get_by_role("button", name="Send").click()
+    expect(page.get_by_text("The server cannot be reached")).to_be_visible()
+
+    say(page, "Once")
+    assert session.texts("user") == ["Once"]
+    say(page, "Once")
+    assert session.texts("user") == ["Once", "Once"]
+    assert "net::ERR_" in console_errors.pop()
+
+
 def test_a_restart_in_mid_answer_loses_and_repeats_nothing(
     own_server, open_page, actor, console_errors
 ):

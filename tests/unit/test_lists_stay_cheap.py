@@ -90,3 +90,22 @@ def test_the_session_list_is_one_query_that_does_not_grow_with_the_table(client,
         return len(steps)
 
     assert steps_with(110) * 1.1 > steps_with(1000)
+
+
+def test_home_does_not_grow_with_the_table(client):
+    first = make(Session, whole=False)
+    client.force_login(first.owner)
+
+    def steps_with(more):
+        keys = [new_id() for _ in range(more)]
+        Session.objects.bulk_create(
+            Session(id=key, root_id=key, owner=first.owner, agent=first.agent, outside="codex")
+            for key in keys
+        )
+        steps = []
+        connection.connection.set_progress_handler(lambda: steps.append(1), 100)
+        assert client.get("/").text.count('<li id="session-') == 30
+        connection.connection.set_progress_handler(None, 0)
+        return len(steps)
+
+    assert steps_with(40) * 1.2 > steps_with(2000)

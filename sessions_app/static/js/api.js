@@ -21,12 +21,12 @@ export function reason(status, text) {
 }
 
 /** The JSON of the answer. Throws an Error that can be shown. */
-export async function api(method, url, body) {
+export async function api(method, url, body, headers = {}) {
   const isJson = body !== undefined && !(body instanceof FormData);
   const response = await fetch(url, {
     method,
     // A message that waits for approval would otherwise hold its request open.
-    headers: { ...csrf, Prefer: "respond-async", ...(isJson && { "Content-Type": "application/json" }) },
+    headers: { ...csrf, ...headers, Prefer: "respond-async", ...(isJson && { "Content-Type": "application/json" }) },
     body: isJson ? JSON.stringify(body) : body,
   }).catch(() => Promise.reject(new Error(UNREACHABLE)));
   const text = await response.text();

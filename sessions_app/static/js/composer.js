@@ -1,6 +1,6 @@
 // Writing a message and attaching files to it. What is unsent survives a reload and a failed send.
 
-import { api, on, toast } from "./api.js";
+import { api, on, toast, UNREACHABLE } from "./api.js";
 import { refresh } from "./live.js";
 
 const path = `/v1/sessions/${document.getElementById("main").dataset.session}`;
@@ -29,6 +29,21 @@ function detach(chip) {
   chip.remove();
 }
 
+let unanswered = null;
+
+/** A message whose answer was lost may have arrived. Sent again, it has the same key and counts once. */
+async function post(event) {
+  const body = JSON.stringify(event);
+  const key = unanswered?.body === body ? unanswered.key : crypto.getRandomValues(new Uint32Array(4)).join("-");
+  unanswered = null;
+  try {
+    return await api("POST", `${path}/events`, event, { "Idempotency-Key": key });
+  } catch (error) {
+    if (error.message === UNREACHABLE) unanswered = { body, key };
+    throw error;
+  }
+}
+
 async function send() {
   const [text, attached] = [box.value, [...uploads.keys()]];
   if (sending || (!text.trim() && !attached.length)) return;
@@ -39,7 +54,7 @@ async function send() {
     const [, name, words] = text.match(/^\/(\S+)\s*(.*)$/s) ?? [];
     const isCommand = !files.length && form.dataset.skills.split(" ").includes(name);
     const event = isCommand ? { type: "slash_command", data: { name, arguments: words } } : { type: "message", data: { role: "user", content } };
-    if ((await api("POST", `${path}/events`, event)).denied) return;
+    if ((await post(event)).denied) return;
   } finally {
     sending = false;
   }
