@@ -70,7 +70,7 @@ def _told(entry: Entry) -> str:
     """As text, since a request with no tools may hold no calls. Only ours can close a tag."""
     match entry:
         case Message(role=role, text=text, result=result):
-            tag = role if result is None else "sub_agent_result"
+            tag: str = role if result is None else "sub_agent_result"
         case ToolCall():
             tag, text = "tool_call", f"{entry.name} {entry.arguments}"
         case ToolOutput(output=text):

@@ -34,7 +34,7 @@ def running(runner_id: str | None = None) -> Iterator[str]:
         recovery.take_over()
     keeper = Keeper(runner_id or f"runner_{new_id()}", tasks.run_turn.run)
     current_app.conf["keeper"] = keeper
-    worker = current_app.WorkController(  # type: ignore[call-arg]
+    worker = current_app.WorkController(
         hostname=keeper.runner_id,
         concurrency=2 * settings.RUNNER_THREADS,  # The rest only add to the keeper's backlog.
         pool=Threads,

@@ -42,7 +42,7 @@ def summed(calls: QuerySet[Usage], *by: str) -> list[Json]:
 
 def report(user: User) -> Json:
     calls, today = model_calls_of(user), timezone.now().date()
-    days = [row | {"cost_usd": row["cost_usd"] or 0.0} for row in summed(calls, "day")]
+    days: list[Json] = [row | {"cost_usd": row["cost_usd"] or 0.0} for row in summed(calls, "day")]
 
     def cost_of_last(count: int) -> float:
         return sum(row["cost_usd"] for row in days if row["day"] > today - timedelta(count))

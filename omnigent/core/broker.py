@@ -4,7 +4,7 @@ import threading
 from queue import Empty
 from typing import Any
 
-from kombu.transport import memory  # type: ignore[attr-defined]
+from kombu.transport import memory
 
 _arrived = threading.Event()
 
@@ -18,11 +18,12 @@ class Channel(memory.Channel):
 class Transport(memory.Transport):
     Channel = Channel
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
+        queues: Any = self.cycle
         while True:
             _arrived.clear()
             try:
-                self.cycle.get(self._deliver, timeout=timeout)
+                queues.get(self._deliver, timeout=timeout)
             except Empty:
                 if not _arrived.wait(timeout):
                     raise TimeoutError from None

@@ -22,8 +22,8 @@ class _Slot(models.Expression):
         super().__init__(models.Field())
         self.number = number
 
-    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
-        return "%s", [self]
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
+        return "%s", (self,)
 
 
 class prepared(Generic[Row]):  # noqa: N801
@@ -78,7 +78,7 @@ def _maker(rows: Any, compiler: Any) -> Callable[[list[Any]], Any]:
             return lambda values: values[0]
     own = compiler.klass_info["select_fields"]
     names = [compiler.select[index][0].target.attname for index in own]
-    related = orm.get_related_populators(compiler.klass_info, compiler.select, DEFAULT_DB_ALIAS)  # type: ignore[attr-defined]
+    related = orm.get_related_populators(compiler.klass_info, compiler.select, DEFAULT_DB_ALIAS)  # type: ignore[call-arg]
 
     def instance(values: list[Any]) -> models.Model:
         row = rows.model.from_db(DEFAULT_DB_ALIAS, names, values[own[0] : own[-1] + 1])

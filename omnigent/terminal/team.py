@@ -90,7 +90,7 @@ class Team:
     def __rich__(self) -> Table:
         table = Table.grid(padding=(0, 2))
         for justify in ("left", "left", "right", "right"):
-            table.add_column(justify=justify, no_wrap=True)  # type: ignore[arg-type]
+            table.add_column(justify=justify, no_wrap=True)
 
         def add(member: Member, branch: str, indent: str) -> None:
             name = Text.assemble((branch, "dim"), member.title)

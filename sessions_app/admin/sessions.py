@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 from django.contrib import admin
 from django.db.models import QuerySet
@@ -36,7 +37,7 @@ class SessionAdmin(ReadOnly):
     readonly_fields = ("whole_tree", "related")
     actions = ("stop",)
 
-    def get_fields(self, request: HttpRequest, obj: Session | None = None) -> list[str]:
+    def get_fields(self, request: HttpRequest, obj: Session | None = None) -> list[Any]:
         fields = (field.name for field in Session._meta.concrete_fields)
         return [*self.readonly_fields, *fields]
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -93,4 +92,4 @@ def import_uploads(user: User, files: Iterable[UploadedFile], environment: str |
 
 def _source(upload: UploadedFile) -> Source:
     file: Any = upload.file
-    return Source(Path(clean(upload.name or "")), upload.size or 0, partial(nullcontext, file))
+    return Source(Path(clean(upload.name or "")), upload.size or 0, lambda: nullcontext(file))

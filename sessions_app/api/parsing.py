@@ -67,7 +67,7 @@ class Shape(serializers.Serializer[Any]):
         return shape.validated_data
 
     @classmethod
-    def warnings(cls, data: Json, place: str = "body") -> list[str]:
+    def warnings(cls, data: Any, place: str = "body") -> list[str]:
         """One for each key of `data` that has a value and is no field."""
         ignored = (key for key in data if key not in cls._declared_fields and data[key] is not None)
         return [f"{place}: {key[:130]} has no effect on this server" for key in ignored][:100]

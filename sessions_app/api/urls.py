@@ -1,6 +1,6 @@
 """The API's routes."""
 
-from django.urls import include, path
+from django.urls import URLPattern, URLResolver, include, path
 
 from sessions_app.api import (
     agents,
@@ -32,7 +32,7 @@ workspace_routes = [
     path("shell", workspace.Shell.as_view()),
 ]
 
-session_routes = [
+session_routes: list[URLPattern | URLResolver] = [
     path("events", events.Events.as_view()),
     path("stream", stream.Stream.as_view()),
     path("items", sessions.Items.as_view()),

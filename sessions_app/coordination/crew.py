@@ -1,5 +1,7 @@
 """A session's sub-agents, and the names that they go by."""
 
+from typing import Any
+
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -43,7 +45,7 @@ def named(main: Session, name: str) -> list[Session]:
 def describe(member: Session) -> Json:
     if member.outside:
         (kind, _, task), model = name_of(member).partition(":"), member.model_override
-        tasks = AgentRecord.objects.filter(pk=member.id).values_list("task", flat=True)
+        tasks: Any = AgentRecord.objects.filter(pk=member.id).values_list("task", flat=True)
     else:
         kind, task = member.agent_name, ""
         model = member.model_override or next(iter(member.usage), None)

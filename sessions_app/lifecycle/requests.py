@@ -72,7 +72,8 @@ def _conclude(tree: Tree, ruling: Ruling, message: Json) -> None:
 def _deny(tree: Tree, session: Session, text: str) -> None:
     """Answer with a response that no runner makes, and that the model never sees."""
     response = Turn(round=session.round + 1)
-    data, unseen = content.assistant_message(text, session.agent_name), {"content": []}
+    data = content.assistant_message(text, session.agent_name)
+    unseen: Json = {"content": []}
     if session.active_turn_id:  # Closing events would end the wait for the response in progress.
         transcript.add_output(tree, session, "message", data, response, unseen)
         return

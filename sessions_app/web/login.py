@@ -31,7 +31,7 @@ class Login(views.LoginView):
 
     def post(self, request: HttpRequest, *args: str, **kwargs: str) -> HttpResponse:
         form = self.get_form()
-        name = form.fields["username"].to_python(request.POST.get("username"))
+        name = form.fields["username"].to_python(request.POST.get("username")) or ""
         try:
             valid = throttle.guess(request, name, form.is_valid)
         except throttle.TooManyAttempts as refusal:

@@ -42,11 +42,12 @@ def folders() -> str:
 
 
 def database() -> str:
+    driver = connection.Database  # type: ignore[attr-defined]
     if connection.vendor == "sqlite":
         with write_tx():
-            return f"SQLite {connection.Database.sqlite_version}"
+            return f"SQLite {driver.sqlite_version}"
     # Outside the pool, which would only say that it timed out.
-    with connection.Database.connect(**connection.get_connection_params()) as direct:
+    with driver.connect(**connection.get_connection_params()) as direct:
         ((version, now),) = direct.execute("SELECT current_setting('server_version'), now()")
     if (skew := abs(now - timezone.now()).total_seconds()) > MAX_SKEW:
         raise Unavailable(f"Its clock is {skew:.0f} s off this machine's. Run NTP on both.")

@@ -96,7 +96,7 @@ class _Turn:
             max_buffer_size=100 * 2**20,
             resume=resume,
             model=request.executor.model and request.executor.model.removeprefix("anthropic/"),
-            effort=None if effort == "none" else messages.EFFORTS.get(effort, effort),
+            effort=None if effort == "none" else messages.EFFORTS.get(effort, effort),  # type: ignore[arg-type]
             system_prompt={
                 "type": "preset",
                 "preset": "claude_code",

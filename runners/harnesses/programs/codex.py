@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from codex_cli_bin import bundled_codex_path, bundled_package_dir
 
@@ -129,26 +130,27 @@ class _Turn:
         return True
 
     def _hear(self, method: str, params: Json, main: bool) -> None:
-        match method, params.get("item"):
+        item: Any = params.get("item")
+        match method, item:
             case "item/agentMessage/delta", _ if main:
                 self.post(Delta("text", params["delta"]))
             case "item/reasoning/summaryTextDelta", _ if main:
                 self.post(Delta("reasoning", params["delta"]))
-            case "item/started", {"type": "fileChange"} as item:
+            case "item/started", {"type": "fileChange"}:
                 self.patches[item["id"]] = item["changes"]
             case "item/completed", {"type": "agentMessage", "text": text} if main:
                 self.post(Said(text))
-            case "item/completed", {"type": "commandExecution"} as item:
+            case "item/completed", {"type": "commandExecution"}:
                 status = f"\n[exit code {code}]" if (code := item.get("exitCode")) else ""
                 arguments = {"command": _script(item["command"])}
                 self.tools.done(
                     item["id"], "shell", arguments, (item.get("aggregatedOutput") or "") + status
                 )
-            case "item/completed", {"type": "fileChange"} as item:
+            case "item/completed", {"type": "fileChange"}:
                 self.tools.done(
                     item["id"], "apply_patch", _patch(item["changes"], self.cwd), item["status"]
                 )
-            case "item/completed", {"type": "webSearch" | "imageView"} as item:
+            case "item/completed", {"type": "webSearch" | "imageView"}:
                 self.post(Did(item["type"], item, ""))
             case "turn/completed", _ if main:
                 self.outcome = params["turn"]

@@ -83,7 +83,7 @@ class Step:
     def _spend(self, nothing: Spend | None) -> Spend:
         """The step's requests as one, under the model that read the most."""
         executor = self.request.executor
-        spends = self.spends or list(filter(None, [self.ended and self.ended.spend]))
+        spends = self.spends or ([self.ended.spend] if self.ended and self.ended.spend else [])
         if not spends:
             unnamed = Spend(executor.harness, executor.model or executor.harness)
             return priced(executor, nothing or unnamed)

@@ -73,14 +73,16 @@ class Inspector(AutoSchema):
     def get_summary(self) -> str:
         return self.route.summary.partition(". ")[0].rstrip(".")
 
-    def get_description(self) -> str:
+    def get_description(self) -> str:  # type: ignore[override]
         return self.route.summary.partition(". ")[2]
 
     def get_auth(self) -> list[Json]:
         return super().get_auth() if self.view.permission_classes else []
 
     def get_override_parameters(self) -> list[Any]:
-        found: list[Any] = [KEY] if self.method == "POST" and self.view.keyed else []
+        found: list[Any] = (
+            [KEY] if self.method == "POST" and getattr(self.view, "keyed", False) else []
+        )
         for name in re.findall(r"{(\w+)}", self.path):
             found.append(OpenApiParameter(name, str, OpenApiParameter.PATH))
         for shape in self.route.query:
@@ -90,11 +92,11 @@ class Inspector(AutoSchema):
                 found.append(shape)
         return found
 
-    def get_request_serializer(self) -> Json | None:
+    def get_request_serializer(self) -> Any:
         given = {"application/json": self.route.body, "multipart/form-data": self.route.form}
         return {media: self._schema(shape) for media, shape in given.items() if shape} or None
 
-    def get_response_serializers(self) -> dict[Any, Any]:
+    def get_response_serializers(self) -> Any:
         own = {self.route.status: self.route.answer, **self.route.others}
         described = REFUSALS | {str(code): (own[code], HTTPStatus(code).phrase) for code in own}
         responses = {}

@@ -135,7 +135,7 @@ class Operation:
             raise Forbidden("Only a person may do this, not a session.")
         if self.right in (Right.READ, Right.PERSON):  # A person's operation locks what it needs.
             return self.function(caller, **checked)
-        with caller.transaction(caller.session and caller.session.root_id):
+        with caller.transaction(caller.session.root_id if caller.session else None):
             if caller.session and caller.tree:
                 self._admit(caller, caller.tree, caller.tree.session(caller.session.id))
             return self.function(caller, **checked)
