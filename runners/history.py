@@ -1,6 +1,5 @@
 """Stored items as a model reads them."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, count
@@ -12,7 +11,7 @@ from files import blobs
 from files.kinds import Kind, kind_of
 from files.models import File
 from omnigent.core.prepared import prepared
-from omnigent.core.text import Json, clean
+from omnigent.core.text import Json, clean, from_json
 from runners.harnesses.base import Attachment, Entry, Message, Native, ToolCall, ToolOutput
 from runners.work import Work
 from sessions_app.lifecycle import outputs, reports
@@ -146,17 +145,9 @@ def _parts(session: Session, block: Json) -> list[str | Attachment]:
 
 def parse_arguments(text: str) -> Json:
     """A call's arguments; no text means none. Raises `ValueError` unless they are an object."""
-    try:
-        arguments = json.loads(text.strip() or "{}", parse_constant=_no_constant)
-        if isinstance(arguments, dict):
-            return clean(arguments)
-    except RecursionError:
-        raise ValueError("they are nested too deeply") from None
+    if isinstance(arguments := from_json(text.strip() or "{}"), dict):
+        return arguments
     raise ValueError("they are not an object")
-
-
-def _no_constant(name: str) -> None:
-    raise ValueError(f"{name} is not a JSON value")
 
 
 def _replayable(arguments: str) -> str:

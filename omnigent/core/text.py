@@ -1,24 +1,56 @@
 """Text from outside, made safe to store and bounded in length."""
 
 import json
+import math
 import re
 from typing import Any, TypeVar, cast
 
 Json = dict[str, Any]
 T = TypeVar("T")
 
+MAX_NESTING = 64
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 def clean(value: T) -> T:
     """Replace NUL and lone surrogates, which PostgreSQL refuses, throughout a JSON value."""
     if isinstance(value, str):
-        return cast(T, _UNSTORABLE.sub("\ufffd", value))
+        if not _UNSTORABLE.search(value):
+            return value
+        # The halves of an emoji that came in two pieces are joined again.
+        joined = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return cast(T, joined.replace("\x00", "\ufffd"))
     if isinstance(value, dict):
         return cast(T, {clean(key): clean(item) for key, item in value.items()})
     if isinstance(value, list | tuple):
         return cast(T, [clean(item) for item in value])
     return value
+
+
+def from_json(text: str | bytes) -> Any:
+    """A clean value that both databases can store. Raises `ValueError` if there is none."""
+    too_deep = ValueError(f"it is nested more than {MAX_NESTING} levels deep")
+    try:
+        value = json.loads(text, parse_float=_finite, parse_constant=_finite)
+    except RecursionError:
+        raise too_deep from None
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        level = [
+            inner
+            for outer in level
+            if isinstance(outer, dict | list)
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+        ]
+        if not level:
+            return clean(value)
+    raise too_deep
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text[:40]} is not a finite number")
+    return number
 
 
 def cut(text: str, limit: int, advice: str = "") -> str:

@@ -180,7 +180,7 @@ class _Parser:
 def _scalar(event: Any) -> Node:
     """Read a scalar. What JSON cannot hold, such as a date or `.nan`, stays text."""
     # JSON writers spell an emoji as two escaped surrogates, which this joins.
-    text = clean(event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+    text = clean(event.value)
     value: Any = text
     if not event.style if event.ctag is None else not event.tag.endswith(("!", ":str")):
         value = _WORDS.get(text.lower(), as_number(text))

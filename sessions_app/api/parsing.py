@@ -1,7 +1,5 @@
 """Requests to validated values. Text is cleaned here, once, as it enters."""
 
-import json
-import math
 from typing import IO, Any
 
 from rest_framework import serializers
@@ -9,36 +7,14 @@ from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.parsers import BaseParser
 
 from omnigent.core.errors import Invalid
-from omnigent.core.text import Json, clean
-
-MAX_NESTING = 64
+from omnigent.core.text import Json, from_json
 
 
 def read_json(text: str | bytes, what: str) -> Any:
-    too_deep = Invalid(f"{what} is nested more than {MAX_NESTING} levels deep.")
     try:
-        value = json.loads(text, parse_float=_finite, parse_constant=_finite)
+        return from_json(text)
     except ValueError as error:
         raise Invalid(f"{what} is not valid JSON: {error}") from None
-    except RecursionError:
-        raise too_deep from None
-    level = [value]
-    for _ in range(MAX_NESTING + 1):
-        level = [
-            inner
-            for outer in level
-            if isinstance(outer, dict | list)
-            for inner in (outer.values() if isinstance(outer, dict) else outer)
-        ]
-        if not level:
-            return clean(value)
-    raise too_deep
-
-
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text[:40]} is not a finite number")
-    return number
 
 
 class CleanJsonParser(BaseParser):
