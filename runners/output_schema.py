@@ -1,9 +1,8 @@
 """Holding a sub-agent's answer to its `output_schema`."""
 
-import json
 import re
 
-from omnigent.core.text import Json, cut, to_json
+from omnigent.core.text import Json, cut, from_json, to_json
 
 _FENCED = re.compile(r"```(?:json)?\s*\n(.*)```", re.DOTALL | re.IGNORECASE)
 
@@ -22,8 +21,8 @@ def check(schema: Json | None, answer: str) -> tuple[str, str | None]:
     fenced = _FENCED.fullmatch(answer.strip())
     answer = (fenced[1] if fenced else answer).strip()
     try:
-        value = json.loads(answer)
-    except (ValueError, RecursionError) as error:
+        value = from_json(answer)
+    except ValueError as error:
         return answer, f"it is not JSON: {error}"
     validator = validators.validator_for(schema)(schema, registry=Registry())  # Fetches nothing.
     flaw = exceptions.best_match(validator.iter_errors(value))

@@ -9,11 +9,13 @@ Json = dict[str, Any]
 T = TypeVar("T")
 
 MAX_NESTING = 64
+MAX_VALUES = 2_000_000
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 def clean(value: T) -> T:
-    """Replace NUL and lone surrogates, which PostgreSQL refuses, throughout a JSON value."""
+    """Replace what PostgreSQL refuses throughout a JSON value: NUL, lone surrogates, NaN."""
     if isinstance(value, str):
         if not _UNSTORABLE.search(value):
             return value
@@ -24,11 +26,13 @@ def clean(value: T) -> T:
         return cast(T, {clean(key): clean(item) for key, item in value.items()})
     if isinstance(value, list | tuple):
         return cast(T, [clean(item) for item in value])
-    return value
+    return cast(T, None) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def from_json(text: str | bytes) -> Any:
     """A clean value that both databases can store. Raises `ValueError` if there is none."""
+    if len(text) > MAX_VALUES and _has_too_many_values(text):
+        raise ValueError(f"it has more than {MAX_VALUES:,} values")
     too_deep = ValueError(f"it is nested more than {MAX_NESTING} levels deep")
     try:
         value = json.loads(text, parse_float=_finite, parse_constant=_finite)
@@ -45,6 +49,16 @@ def from_json(text: str | bytes) -> Any:
         if not level:
             return clean(value)
     raise too_deep
+
+
+def _has_too_many_values(text: str | bytes) -> bool:
+    """Counted before parsing, after which `[]` takes thirty times its length."""
+
+    def too_many(marks: str) -> bool:
+        return sum(map(marks.count, ",[{")) > MAX_VALUES
+
+    text = text if isinstance(text, str) else text.decode("latin-1")
+    return too_many(text) and too_many(_STRING.sub("", text))
 
 
 def _finite(text: str) -> float:

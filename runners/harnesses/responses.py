@@ -118,9 +118,9 @@ def read(events: Iterator[Json], listener: Listener, origin: str) -> wire.Reply 
     for event in events:
         match event["type"].removeprefix("response."):
             case "output_text.delta" | "refusal.delta" if event.get("delta"):
-                listener.text(event["delta"])
+                listener.text(_piece(event))
             case "reasoning_summary_text.delta" | "reasoning_text.delta" if event.get("delta"):
-                listener.reasoning(event["delta"])
+                listener.reasoning(_piece(event))
             case "output_item.done":
                 finished.append(event["item"])
             case "completed" | "incomplete":
@@ -160,3 +160,8 @@ def _output(item: Json, origin: str) -> Output | None:
             payload = {key: value for key, value in item.items() if key != "status"}
             return Native("reasoning", origin, payload, "\n\n".join(p["text"] for p in parts))
     return Native("native_tool", origin, item)
+
+
+def _piece(event: Json) -> str:
+    """The last event has the whole text, so a delta that is no text can be passed over."""
+    return delta if isinstance(delta := event["delta"], str) else ""

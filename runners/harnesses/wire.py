@@ -104,8 +104,13 @@ def answer_of(request: Request, endpoint: Endpoint, reply: Reply) -> Answer:
 
 
 def spend_of(request: Request, endpoint: Endpoint, tokens: Tokens) -> Spend:
-    counts = (int(count or 0) for count in tokens)
+    counts = map(_count, tokens)
     return priced(request.executor, Spend(endpoint.provider, request.executor.model or "", *counts))
+
+
+def _count(said: Any) -> int:
+    """A count that makes no sense must not cost the answer."""
+    return int(said) if isinstance(said, int | float) and 0 <= said < 2**31 else 0
 
 
 def timeout_of(request: Request) -> httpx2.Timeout:
@@ -118,7 +123,8 @@ def tool_call(
     """Compatible servers leave out the id, and send arguments as nothing or as an object."""
     if not isinstance(arguments, str):
         arguments = json.dumps(arguments or {})
-    return ToolCall(call_id or f"call_{new_id()}", name, arguments.strip() or "{}", extra or {})
+    call_id = str(call_id or f"call_{new_id()}")
+    return ToolCall(call_id, str(name), arguments.strip() or "{}", extra or {})
 
 
 def origin_of(request: Request, endpoint: Endpoint, path: str) -> str:

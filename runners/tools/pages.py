@@ -1,7 +1,9 @@
 """Fetching a page from the public web, as text for a model."""
 
 import re
+from contextlib import suppress
 from html.parser import HTMLParser
+from typing import Any
 from urllib.parse import urljoin
 
 import httpx2
@@ -86,13 +88,16 @@ class _Reader(HTMLParser):
         if tag == self.unseen:
             self.unseen = ""
         elif tag == "a" and self.link:
-            # urljoin raises on a malformed host, which must not cost the whole page.
-            target = self.link if "[" in self.link else urljoin(self.url, self.link)
-            self.parts.append(f"]({target})")
+            with suppress(ValueError):  # A malformed host must not cost the whole page.
+                self.link = urljoin(self.url, self.link)
+            self.parts.append(f"]({self.link})")
             self.link = ""
         elif tag in _BLOCKS or tag[1:].isdigit():
             self.verbatim &= tag != "pre"
             self.parts.append("\n")
+
+    def parse_marked_section(self, i: int, report: Any = True) -> int:
+        return self.parse_bogus_comment(i)  # As a browser does. The base class raises on `<![`.
 
     def handle_data(self, data: str) -> None:
         if not self.unseen:

@@ -3,6 +3,7 @@
 import errno
 import logging
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from django.core.exceptions import SuspiciousOperation
@@ -49,7 +50,7 @@ def handle(error: Exception, context: Json) -> JsonResponse | None:
     if refusal := as_refusal(error):
         return answer(refusal)
     if isinstance(error, exceptions.ValidationError):
-        return JsonResponse({"detail": list(_problems(error.detail, []))}, status=422)
+        return JsonResponse({"detail": _first_problems(error)}, status=422)
     if isinstance(error, exceptions.APIException):
         refusal = Refusal(str(error.detail), code=CODES.get(error.status_code, error.default_code))
         refusal.status = error.status_code
@@ -62,6 +63,10 @@ def handle(error: Exception, context: Json) -> JsonResponse | None:
             response["WWW-Authenticate"] = "Bearer"
         return response
     return None
+
+
+def _first_problems(error: exceptions.ValidationError) -> list[Json]:
+    return list(islice(_problems(error.detail, []), 100))
 
 
 def _problems(detail: Any, place: list[str | int]) -> Iterator[Json]:
@@ -87,5 +92,5 @@ def server_error(request: HttpRequest) -> JsonResponse:
 
 def describe(error: exceptions.ValidationError) -> str:
     """A 422's problems as a sentence, for input that is refused with a 400."""
-    problems = _problems(error.detail, [])
+    problems = _first_problems(error)
     return " ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in problems)

@@ -9,6 +9,8 @@ from rest_framework.parsers import BaseParser
 from omnigent.core.errors import Invalid
 from omnigent.core.text import Json, from_json
 
+MAX_ENTRIES = 10_000  # Of a list or an object whose field names no limit of its own.
+
 
 def read_json(text: str | bytes, what: str) -> Any:
     try:
@@ -41,6 +43,16 @@ class Shape(serializers.Serializer[Any]):
         if not shape.is_valid():
             raise serializers.ValidationError({place: shape.errors})
         return shape.validated_data
+
+    def to_internal_value(self, data: Any) -> Json:
+        """DRF checks a collection's length only after it has checked every entry."""
+        for key, value in data.items() if isinstance(data, dict) else ():
+            if isinstance(value, list | dict) and key in self.fields:
+                limit = getattr(self.fields[key], "max_length", None) or MAX_ENTRIES
+                if len(value) > limit and not isinstance(self.fields[key], serializers.CharField):
+                    problem = {key: [f"It may have at most {limit:,} entries."]}
+                    raise serializers.ValidationError(problem, code="max_length")
+        return super().to_internal_value(data)
 
     @classmethod
     def warnings(cls, data: Any, place: str = "body") -> list[str]:
