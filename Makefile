@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run install bench growth test chaos load recovery test-install test-model lint lock
+.PHONY: run install bench growth test chaos load recovery test-install test-model fuzz lint lock
 
 run: install
 	exec $(BIN)/python manage.py serve $(ARGS)
@@ -42,6 +42,9 @@ load: .venv/installed-dev
 
 recovery: .venv/installed-dev
 	$(BIN)/python -m tests.bench.recovery
+
+fuzz: .venv/installed-dev
+	$(BIN)/python -m tests.input.generated $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -85,6 +85,7 @@ def parse(source: "Source", file: str, text: str) -> Node:
         problem = (error.problem or error.context or "")[:100]
         cause = f"line {mark.line + 1}, column {mark.column + 1} is not valid YAML: {problem}"
         near = "\n".join(text.split("\n")[max(mark.line - 1, 0) : mark.line + 1])
+        near += "".join(re.findall("^```", text, re.MULTILINE))  # It may follow a line of prose.
         cause += next((f"; {hint}" for sign, hint in _HINTS.items() if sign in near), "")
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1

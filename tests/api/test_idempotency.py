@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from sessions_app.api.openapi.answers import ShellResult
 from tests.support.api import bundle, message, ok
 from tests.support.people import PLAIN
 from tests.support.proxy import CommitBreaker
@@ -82,7 +83,7 @@ def test_a_repeated_command_runs_once(api, bubblewrap):
 
     together(api, shell, json={"command": "echo ran >> log"})
 
-    assert ok(api.post(shell, json={"command": "cat log"}))["stdout"] == "ran\n"
+    assert ShellResult(**ok(api.post(shell, json={"command": "cat log"}))).stdout == "ran\n"
 
 
 def test_a_key_belongs_to_one_request_of_one_user(person):

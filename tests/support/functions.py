@@ -72,3 +72,10 @@ def leave_mark(path: str, mark: str, seconds: float) -> str:
 
 def kill_runner():
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+def garble(fail: bool) -> str:
+    text = "a\x00b\ud83dc\udc00 👩‍👩‍👧 \u202eשלום مرحبا"
+    if fail:
+        raise ValueError(text)
+    return text

@@ -56,6 +56,14 @@ class _Untitled(GenerateJsonSchema):
         return False
 
 
+@cache
+def _list_of(shape: Any) -> Json:
+    """In a list, a model at the top becomes a component like the others."""
+    return TypeAdapter(list[shape]).json_schema(
+        ref_template="#/components/schemas/{model}", schema_generator=_Untitled
+    )
+
+
 class Inspector(AutoSchema):
     @property
     def route(self) -> Route:
@@ -111,10 +119,7 @@ class Inspector(AutoSchema):
     def _schema(self, shape: Any) -> Any:
         if isinstance(shape, dict) or (isinstance(shape, type) and issubclass(shape, Shape)):
             return shape
-        # In a list, so that a model at the top becomes a component too.
-        made = TypeAdapter(list[shape]).json_schema(
-            ref_template="#/components/schemas/{model}", schema_generator=_Untitled
-        )
+        made = _list_of(shape)
         for name, schema in made.get("$defs", {}).items():
             component = ResolvedComponent(name, ResolvedComponent.SCHEMA, schema, name)
             self.registry.register_on_missing(component)

@@ -70,6 +70,7 @@ REFUSALS = {
     "line 4 holds the control character U+0000": "a: \0",
     "indent with spaces, not tabs": "limits:\n\tmax_depth: 1",
     "replace the no-break space": "description:\xa0x\ntimers: true",
+    "remove the Markdown fence": "Here: the file:\n\n```yaml\ntimers: true\n```",
     "put quotes around": "auth: {api_key: ${KEY}}",
     "is larger than 1 MiB": "#" * 2**20,
     "nested more than 64 levels": "a: " + "[" * 100_000,
