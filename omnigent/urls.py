@@ -15,5 +15,6 @@ urlpatterns = [
     path("admin/password_change/", RedirectView.as_view(pattern_name="account")),
     path("admin/", admin.site.urls),
 ]
+handler400 = errors.bad_request
 handler404 = errors.not_found
 handler500 = errors.server_error

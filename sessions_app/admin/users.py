@@ -5,7 +5,9 @@ from typing import Any
 
 from django.contrib import admin
 from django.contrib.auth import admin as stock
+from django.contrib.auth.forms import AdminUserCreationForm
 from django.contrib.auth.models import Group, User
+from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
@@ -20,8 +22,16 @@ from sessions_app.models import Agent, Environment, Session, Share, Token
 admin.site.unregister([Group, User])
 
 
+class NewUserForm(AdminUserCreationForm):
+    def clean_username(self) -> str:
+        if self.cleaned_data["username"] == accounts.EVERYONE:
+            raise ValidationError("That name stands for everyone.")
+        return super().clean_username()
+
+
 @admin.register(User)
 class UserAdmin(stock.UserAdmin):
+    add_form = NewUserForm
     list_display = ("username", "is_active", "is_superuser", "last_login", "related")
     list_filter = ("is_active", "is_superuser")
     fieldsets = (

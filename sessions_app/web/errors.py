@@ -2,11 +2,13 @@
 
 from http import HTTPStatus
 
+from django.conf import settings
+from django.core.exceptions import TooManyFilesSent
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.template.loader import render_to_string
 
-from omnigent.core.errors import Forbidden, NotFound, Refusal
+from omnigent.core.errors import Forbidden, Invalid, NotFound, Refusal
 from sessions_app.api import errors
 
 
@@ -23,6 +25,15 @@ def _context(refusal: Refusal) -> dict[str, object]:
 def _wants_page(request: HttpRequest) -> bool:
     in_api = request.path.startswith(("/v1/", "/api/"))
     return not in_api and "text/html" in request.headers.get("Accept", "")
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    """A form that Django would not read."""
+    message = "The form cannot be read: it is damaged or too large."
+    if isinstance(exception, TooManyFilesSent):
+        message = f"Send at most {settings.DATA_UPLOAD_MAX_NUMBER_FILES} files at a time."
+    refusal = Invalid(message)
+    return error_page(request, refusal) if _wants_page(request) else errors.answer(refusal)
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:

@@ -93,7 +93,9 @@ def test_importing_a_transcript(server, open_page, person, console_errors):
     dialog.get_by_label("Put it on the record of").select_option(place.name)
     send(notes)
     expect(dialog).to_contain_text("notes.txt is not a Claude Code or Codex transcript")
-    assert ["400" in console_errors.pop() for _ in list(console_errors)] == [True, True]
+    send(*[notes] * 101)
+    expect(dialog).to_contain_text("Send at most 100 files at a time.")
+    assert {"400" in console_errors.pop() for _ in list(console_errors)} == {True}
     send(transcript, notes)
     expect(dialog.get_by_role("status")).to_contain_text("2 new items")
     expect(dialog.get_by_role("status")).to_contain_text("notes.txt is not")

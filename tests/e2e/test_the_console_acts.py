@@ -114,3 +114,13 @@ def test_a_user_is_made_an_admin_and_switched_off(person, console):
     assert re.fullmatch(rf"{bob.name} http://\S+/login/omni_\S+\n", link)
     console.submit(path)
     assert bob.get("/v1/me").status_code == 401
+
+
+def test_a_user_is_added_and_the_log_says_by_whom(console):
+    def add(name):
+        return console.submit("/admin/auth/user/add/", username=name, usable_password="false")
+
+    assert "stands for everyone" in add("__public__").text
+    assert add("newcomer").status_code == 302
+    log = console.get("/admin/admin/logentry/", params={"q": "newcomer"}).text
+    assert re.search(r">local<.*>Added\.<.*>newcomer<", log)

@@ -1,4 +1,5 @@
 import itertools
+import re
 from datetime import timedelta
 
 import pytest
@@ -57,7 +58,10 @@ def test_no_admin_list_makes_a_query_per_row(admin_client, model):
         make(model)
     assert len(queries(admin_client, path)) == len(few)
     queries(admin_client, f"{path}?q=anything")
-    queries(admin_client, reverse(f"{name}_change", args=[row.pk]))
+    page = admin_client.get(reverse(f"{name}_change", args=[row.pk]))
+    assert page.status_code == 200
+    for related in re.findall(r'href="(/admin/[\w/]+\?\w+=\w+)"', page.text):
+        queries(admin_client, related)
 
 
 def test_the_console_counts_and_lists_stuck_turns(admin_client):
