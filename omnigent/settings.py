@@ -226,6 +226,10 @@ LOGGING = {
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
         "django.request": {"level": "ERROR"},
+        **{
+            f"django.security.{refusal}": {"level": "CRITICAL"}  # The client is told.
+            for refusal in ("RequestDataTooBig", "TooManyFieldsSent", "TooManyFilesSent")
+        },
         "celery": {"level": "WARNING"},
         "psycopg.pool": {"level": "ERROR"},
     },
