@@ -21,9 +21,14 @@ def their_package():
 
 
 @pytest.fixture(scope="session")
-def client_host(their_package, tmp_path_factory):
+def their_python(their_package):
+    return ENVIRONMENT / "bin/python"
+
+
+@pytest.fixture(scope="session")
+def client_host(their_python, tmp_path_factory):
     home = tmp_path_factory.mktemp("client")
-    command = [ENVIRONMENT / "bin/python", "-I", Path(__file__).with_name("host.py")]
+    command = [their_python, "-I", Path(__file__).with_name("host.py")]
     env = {"HOME": str(home), "DO_NOT_TRACK": "1"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, cwd=home, env=env, text=True, **pipes) as host:

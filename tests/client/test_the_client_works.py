@@ -1,10 +1,12 @@
 """Omnigent's client, unchanged, against our server."""
 
 import json
+import subprocess
 import threading
 
 import pytest
 
+from tests.support import manual
 from tests.support.agents import calls, function, send
 from tests.support.api import Session, bundle
 from tests.support.model import Reply, call
@@ -34,6 +36,16 @@ def test_a_token_goes_in_the_headers(with_client, locked_server, actor):
     assert with_client(ask, agent, "Hi", url=locked_server.url, headers=headers)[1] == ["Welcome."]
     with pytest.raises(AssertionError, match="OmnigentError: Send a token"):
         with_client(ask, agent, "Hi", url=locked_server.url)
+
+
+def test_the_example_of_the_manual(their_python, locked_server, tmp_path):
+    command = [their_python, "-Ic", manual.example("from-omnigent.md", "python")]
+    env = {"OMNIGENT_URL": locked_server.url, "OMNIGENT_TOKEN": locked_server.token}
+    env["HOME"] = str(tmp_path)
+
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
+
+    assert done.stdout.startswith("I am asking three sub-agents"), done.stderr
 
 
 def test_an_installed_agent_by_name_on_a_chosen_runner(with_client):
