@@ -69,6 +69,17 @@ class Compaction(Payload):
     token_count: int
 
 
+class Resource(Payload, extra="allow"):
+    id: str | None = None
+
+
+class ResourceEvent(Payload):
+    event_type: str
+    resource_type: str
+    resource_id: str
+    resource: Resource | None = None
+
+
 class SlashCommand(Authored):
     kind: str = "skill"
     name: str
@@ -83,6 +94,7 @@ PAYLOADS: dict[str, type[Payload]] = {
     "reasoning": Reasoning,
     "native_tool": NativeTool,
     "compaction": Compaction,
+    "resource_event": ResourceEvent,
     "slash_command": SlashCommand,
 }
 

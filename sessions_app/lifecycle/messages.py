@@ -53,13 +53,16 @@ def take(tree: Tree, session: Session, data: Json, **options: Any) -> Item:
 
 
 def entitle(tree: Tree, session: Session, data: Json) -> None:
-    """A top-level session with no title takes it from its first message."""
-    if session.title is None and session.parent_id is None and wire.message_text(data).strip():
+    """A session with no title takes it from its first message, unless a sibling has that one."""
+    if session.title is None and wire.message_text(data).strip():
         first = next(b["text"] for b in data["content"] if b.get("text", "").strip())
         title = " ".join(first[:1000].split())
         if len(title) > TITLE_LENGTH:  # Cut at a space, if one is near.
             space = title.rfind(" ", TITLE_LENGTH - 15, TITLE_LENGTH)
             title = title[: space if space > 0 else TITLE_LENGTH - 1] + "…"
+        siblings = Session.objects.filter(parent_id=session.parent_id, closed=False)
+        if session.parent_id and (session.outside or siblings.filter(title=title).exists()):
+            return
         tree.change(session, title=title)
         tree.emit(session, "session.title", title=session.title)
 

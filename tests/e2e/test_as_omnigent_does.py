@@ -138,6 +138,31 @@ def test_a_send_may_pick_a_harness_that_the_sub_agent_allows(api, actor):
     assert "(args.harness may be: anthropic)" in json.dumps(lead.requests[0].body["tools"])
 
 
+def test_a_child_takes_its_title_from_its_message_if_that_is_free(api, actor):
+    parent = api.start(actor().file)
+    body = {"agent_id": parent.get()["agent_id"], "parent_session_id": parent.id}
+    twins = [api.create(**body) for _ in range(2)]
+
+    for child in twins:
+        child.ask("Look  around.")
+
+    assert [child.get()["title"] for child in twins] == ["Look around.", None]
+
+
+def test_every_item_can_be_stored_in_another_session(api, actor):
+    agent = actor(tools={"add": function("add")}).says(calls(call("add", {"a": 1})))
+    source, target = api.start(agent.file), api.start(agent.file)
+    ok(source.attach("notes.txt", b"Notes"))
+    source.ask("Add.")
+
+    for item in (items := source.get()["items"]):
+        target.event("external_conversation_item", item_type=item["type"], item_data=item["data"])
+
+    assert items[0]["type"] == "resource_event"
+    assert [item["data"] for item in target.get()["items"]] == [item["data"] for item in items]
+    assert ok(target.post("/fork"))["items"][0]["data"] == items[0]["data"]
+
+
 def test_a_background_call_in_its_words(api, actor):
     agent = actor(tools={"add": function("add")})
     session = api.start(agent.file)
