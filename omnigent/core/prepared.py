@@ -58,6 +58,9 @@ class prepared(Generic[Row]):  # noqa: N801
         rows = self._build(*map(_Slot, range(slots)), **shape)
         compiler: Any = rows.query.get_compiler(DEFAULT_DB_ALIAS)
         sql, parameters = compiler.as_sql()
+        if len({each.number for each in parameters if type(each) is _Slot}) < slots:
+            # Such as `__in` on a foreign key, which would compare with the text of a `_Slot`.
+            raise TypeError(f"{self._build.__name__} loses an argument on its way into the SQL.")
         by_column = compiler.get_converters([column for column, *_ in compiler.select])
         converters = [
             (index, convert, column)

@@ -38,7 +38,8 @@ def in_force(session: Session, root: Session, version: int | None = None) -> lis
 
 @prepared
 def _stored(*session_ids: str) -> QuerySet[Policy]:
-    return Policy.objects.filter(Q(session=None) | Q(session__in=session_ids)).order_by("id")
+    holders = Q(*(Q(session=holder) for holder in (None, *session_ids)), _connector=Q.OR)
+    return Policy.objects.filter(holders).order_by("id")
 
 
 def agents_over(session: Session, root: Session, version: int | None) -> dict[str, AgentSpec]:
