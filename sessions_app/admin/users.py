@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
+from django import forms
 from django.contrib import admin
 from django.contrib.auth import admin as stock
-from django.contrib.auth.forms import AdminUserCreationForm
 from django.contrib.auth.models import Group, User
-from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
@@ -22,16 +21,24 @@ from sessions_app.models import Agent, Environment, Session, Share, Token
 admin.site.unregister([Group, User])
 
 
-class NewUserForm(AdminUserCreationForm):
+class NewUserForm(forms.ModelForm):
+    """A name alone: the user sets a password after their login link."""
+
     def clean_username(self) -> str:
-        if self.cleaned_data["username"] == accounts.EVERYONE:
-            raise ValidationError("That name stands for everyone.")
-        return super().clean_username()
+        name: str = self.cleaned_data["username"]
+        if name == accounts.EVERYONE:
+            raise forms.ValidationError("That name stands for everyone.")
+        return name
+
+    def save(self, commit: bool = True) -> Any:
+        self.instance.set_unusable_password()
+        return super().save(commit)
 
 
 @admin.register(User)
 class UserAdmin(stock.UserAdmin):
     add_form = NewUserForm
+    add_fieldsets = ((None, {"fields": ("username",)}),)
     list_display = ("username", "is_active", "is_superuser", "last_login", "related")
     list_filter = ("is_active", "is_superuser")
     fieldsets = (

@@ -118,9 +118,9 @@ def test_a_user_is_made_an_admin_and_switched_off(person, console):
 
 def test_a_user_is_added_and_the_log_says_by_whom(console):
     def add(name):
-        return console.submit("/admin/auth/user/add/", username=name, usable_password="false")
+        return console.submit("/admin/auth/user/add/", username=name)
 
     assert "stands for everyone" in add("__public__").text
-    assert add("newcomer").status_code == 302
+    assert "None yet" in console.get(add("newcomer").headers["location"]).text
     log = console.get("/admin/admin/logentry/", params={"q": "newcomer"}).text
     assert re.search(r">local<.*>Added\.<.*>newcomer<", log)
