@@ -8,6 +8,7 @@ from runners.harnesses.base import ModelError
 from tests.support.agents import function
 from tests.support.api import message
 from tests.support.asking import WIRES, ask, executor, user
+from tests.support.waiting import until
 
 pytestmark = [pytest.mark.timeout(1800), pytest.mark.parametrize("wire", WIRES)]
 
@@ -37,9 +38,11 @@ def test_a_turn_with_a_tool_call(api, llama_url, wire):
     session = api.create(agent_id=api.start(agent).get()["agent_id"], initial_items=examples)
 
     with session.stream() as stream:
-        answer = session.ask("What is the weather in Paris?")
-        stream.wait("response.completed")
+        session.send("What is the weather in Paris?")
+        until(lambda: stream.of("response.completed") or stream.of("response.failed"), timeout=900)
 
+    session.settled()
+    answer = session.texts("assistant")[-1]
     assert json.loads(session.items("function_call")[2]["arguments"]) == {"city": "Paris"}
     assert "raining" in answer
     assert stream.text == answer
