@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 0.5
 PRUNE_SECONDS = 600
+RENEWALS_PER_LEASE = 5
 # Every runner runs all of these, so each must act once however many look.
 SWEEPS: tuple[Callable[[], None], ...] = (
     verdicts.expire,
@@ -46,12 +47,13 @@ class Keeper:
         self._held: dict[tuple[str, int], Abort] = {}  # By turn and fence.
         self._run_turn = run_turn
         self._renewed_at, self._wary_until = time.monotonic(), 0.0
+        self._renewals = 0  # Since we last looked for lost turns.
 
     @contextmanager
     def on_duty(self) -> Iterator[None]:
         self._renew()
         # Apart, so that a sweep that waits for a lock holds up neither leases nor turns.
-        self._every(settings.LEASE_SECONDS / 5, self._renew)
+        self._every(settings.LEASE_SECONDS / RENEWALS_PER_LEASE, self._renew)
         self._every(SWEEP_SECONDS, self._fetch)
         self._every(SWEEP_SECONDS, self._sweep)
         self._every(min(PRUNE_SECONDS, settings.EVENT_DAYS * 86400 + 1), pruning.prune)
@@ -103,8 +105,14 @@ class Keeper:
                 _attempt(sweep)
 
     def _revive(self) -> None:
-        """If we could not renew our leases, maybe nobody could: give the others time to."""
-        if self._wary_until < time.monotonic() < self._renewed_at + settings.LEASE_SECONDS / 2:
+        """If we could not renew our leases, maybe nobody could: give the others time to.
+
+        They have had it once we have renewed several times, even if each time was late.
+        """
+        now = time.monotonic()
+        had_time = now > self._wary_until or self._renewals >= RENEWALS_PER_LEASE
+        if had_time and now < self._renewed_at + settings.LEASE_SECONDS / 2:
+            self._renewals = 0
             recovery.revive()
 
     def _fetch(self) -> None:
@@ -141,7 +149,7 @@ class Keeper:
         now, gap = time.monotonic(), settings.LEASE_SECONDS / 2
         if now > self._renewed_at + gap:
             self._wary_until = now + gap
-        self._renewed_at = now
+        self._renewed_at, self._renewals = now, self._renewals + 1
         for lost in held.keys() - set(ours.values_list("id", "fence")):
             held[lost].trigger()
 

@@ -7,11 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+import redis
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.agents import calls, function, send
 from tests.support.api import Session, ok
-from tests.support.database import rows
+from tests.support.database import connect, rows
 from tests.support.model import Reply, call
 from tests.support.policies import fixed
 from tests.support.proxy import CommitBreaker
@@ -209,6 +210,47 @@ def test_work_goes_on_while_redis_is_frozen(cluster, api, actor):
             assert ok(api.get("/ready"))["status"] == "degraded"
         finally:
             cluster.redis.process.thaw()
+
+
+def test_runners_take_messages_again_after_redis_is_restarted(cluster, api, actor):
+    """Without them the turns would still run, but each a second late."""
+    session = api.start(actor().file)
+    cluster.redis.process.stop()
+    session.ask("While it is down.")
+
+    cluster.redis.start()
+
+    with redis.Redis.from_url(cluster.redis.url) as broker:
+        until(lambda: session.ask("Again.") and "cmdstat_lpush" in broker.info("commandstats"))
+        until(lambda: not broker.keys("turns*"))
+
+
+def test_runners_that_are_slow_to_renew_still_take_over_from_a_frozen_one(cluster, api, actor):
+    late = threading.Event()
+    agent = actor().says(Reply("Stale.", hold=late), "Fresh.")
+    session = api.start(agent.file)
+    session.send("Go.")
+    agent.wait()
+    frozen = runner_of(cluster, session)
+    renewals = "SELECT max(online_until) AS until FROM sessions_app_runner"
+    with connect(cluster) as database:
+        database.execute(
+            "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql "
+            "AS 'BEGIN PERFORM pg_sleep(1.4); RETURN NEW; END'; CREATE TRIGGER slow BEFORE UPDATE "
+            "ON sessions_app_runner FOR EACH ROW EXECUTE FUNCTION slow()"
+        )
+        try:
+            first = rows(cluster, renewals)[0].until
+            until(lambda: rows(cluster, renewals)[0].until > first)
+            frozen.freeze()
+            late.set()
+            session.settled()
+        finally:
+            frozen.thaw()
+            database.execute("DROP FUNCTION slow CASCADE")
+
+    until(lambda: metric(api, "omnigent_runners") == 3)
+    assert session.texts("assistant") == ["Fresh."]
 
 
 def test_a_rolling_restart_fails_no_turn_and_repeats_no_step(cluster, api, slow_tool):
