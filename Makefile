@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run install bench growth test chaos load recovery test-install test-model fuzz lint lock
+.PHONY: run install bench growth test chaos load fairness recovery test-install test-model fuzz lint lock
 
 run: install
 	exec $(BIN)/python manage.py serve $(ARGS)
@@ -39,6 +39,9 @@ growth: .venv/installed-dev
 
 load: .venv/installed-dev
 	$(BIN)/python -m tests.bench.load $(ARGS)
+
+fairness: .venv/installed-dev
+	$(BIN)/python -m tests.bench.fairness $(ARGS)
 
 recovery: .venv/installed-dev
 	$(BIN)/python -m tests.bench.recovery

@@ -31,15 +31,24 @@ class Conversation:
         self._path = f"/v1/sessions/{self.session_id}"
         threading.Thread(target=self._watch, daemon=True).start()
         for number in range(self._dice.randint(1, 3)):
-            # After no answer or a 503 the message may be stored or not: nothing was promised.
-            text = f"<message {self._name} {number}>"
-            if self._try(
-                lambda api, text=text: api.post(f"{self._path}/events", json=message(text))
-            ):
-                self.accepted.append(text)
+            self._say(f"<message {self._name} {number}>")
             time.sleep(self._dice.uniform(0, 2))
         while not (self.finished or self._over.wait(0.5)):
             self._attend()
+
+    def _say(self, text):
+        """Repeat it under one key until the server has it, so that it must be stored once."""
+
+        def post(api):
+            key = {"Idempotency-Key": text}
+            response = api.post(f"{self._path}/events", json=message(text), headers=key)
+            taken = "idempotency_unanswered" in response.text
+            return httpx2.Response(202) if taken else response
+
+        while not (self._over.is_set() or self.errors):
+            if self._try(post) is not None:
+                self.accepted.append(text)
+                return
 
     def _attend(self):
         now = self._try(lambda api: api.get(self._path, params={"include_items": "false"}))
