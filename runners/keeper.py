@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from omnigent.core.abort import Abort
 from omnigent.core.bus import ABORTS, bus
-from omnigent.core.db import AWAY, write_tx
+from omnigent.core.db import AWAY, leave_pool, write_tx
 from runners import hosting
 from runners.backlog import Backlog, Job
 from runners.harnesses import registry
@@ -45,7 +45,7 @@ class Keeper:
         self._stopped = threading.Event()
         self._changed = threading.Condition()
         self._held: dict[tuple[str, int], Abort] = {}  # By turn and fence.
-        self._run_turn = run_turn
+        self._run_turn, self._harnesses = run_turn, registry.available()
         self._renewed_at, self._wary_until = time.monotonic(), 0.0
         self._renewals = 0  # Since we last looked for lost turns.
 
@@ -53,7 +53,7 @@ class Keeper:
     def on_duty(self) -> Iterator[None]:
         self._renew()
         # Apart, so that a sweep that waits for a lock holds up neither leases nor turns.
-        self._every(settings.LEASE_SECONDS / RENEWALS_PER_LEASE, self._renew)
+        self._every(settings.LEASE_SECONDS / RENEWALS_PER_LEASE, self._renew, urgent=True)
         self._every(SWEEP_SECONDS, self._fetch)
         self._every(SWEEP_SECONDS, self._sweep)
         self._every(min(PRUNE_SECONDS, settings.EVENT_DAYS * 86400 + 1), pruning.prune)
@@ -89,12 +89,14 @@ class Keeper:
         with self._changed:
             self._changed.wait_for(lambda: not self._held, 1)
 
-    def _every(self, seconds: float, duty: Callable[[], None]) -> None:
+    def _every(self, seconds: float, duty: Callable[[], None], *, urgent: bool = False) -> None:
         def repeat() -> None:
+            if urgent:  # In a burst, hundreds of turns queue for the pool.
+                leave_pool()
             while not self._stopped.wait(seconds):
                 _attempt(duty)
                 # SQLite holds on to every closed connection's file until all are closed at once.
-                if seconds > SWEEP_SECONDS:
+                if seconds > SWEEP_SECONDS and connection.vendor == "sqlite":
                     connection.close()
 
         threading.Thread(target=repeat, name="keeper", daemon=True).start()
@@ -122,18 +124,17 @@ class Keeper:
                 threading.Thread(target=self._run_turn, args=job, name="turn", daemon=True).start()
 
     def _renew(self) -> None:
-        held = self._held.copy()
-        ours = Turn.objects.filter(
-            id__in=[turn_id for turn_id, _ in held],
-            state=Turn.State.RUNNING,
-            runner_id=self.runner_id,
-        )
         with write_tx():
-            until = scheduling.lease_end()
+            held, until = self._held.copy(), scheduling.lease_end()
+            ours = Turn.objects.filter(
+                id__in=[turn_id for turn_id, _ in held],
+                state=Turn.State.RUNNING,
+                runner_id=self.runner_id,
+            )
             runner = Runner(
                 id=self.runner_id,
                 hostname=socket.gethostname(),
-                harnesses=registry.available(),
+                harnesses=self._harnesses,
                 load=len(held) + len(self.backlog),
                 online_until=timezone.now() if self.draining.is_set() else until,
             )

@@ -10,7 +10,14 @@ from typing import IO
 from weakref import WeakValueDictionary
 
 from django.conf import settings
-from django.db import InterfaceError, InternalError, OperationalError, connection, transaction
+from django.db import (
+    InterfaceError,
+    InternalError,
+    OperationalError,
+    connection,
+    connections,
+    transaction,
+)
 
 # The database is down, full or busy, or has ended our connection. A later try may succeed.
 AWAY = (OperationalError, InterfaceError, InternalError)
@@ -67,3 +74,11 @@ def release_connection() -> None:
     """Call before a wait: a pooled connection goes back to its pool."""
     if connection.vendor != "sqlite":
         connection.close()
+
+
+def leave_pool() -> None:
+    """Give this thread a lasting connection of its own, so that it never waits for the pool."""
+    if connection.vendor != "sqlite":
+        own = connections[connection.alias] = connection.copy()
+        del own.settings_dict["OPTIONS"]["pool"]
+        own.settings_dict.update(CONN_MAX_AGE=None, CONN_HEALTH_CHECKS=True)

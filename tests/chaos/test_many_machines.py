@@ -5,6 +5,7 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 
 import pytest
 import redis
@@ -37,7 +38,8 @@ def cluster(tmp_path_factory):
     ):
         server.env["DATABASE_URL"] = server.breaker.url
         with ThreadPoolExecutor() as pool:
-            starts = [server.add_web, server.start, server.add_runner, server.add_runner]
+            frugal = partial(server.add_runner, {"OMNIGENT_DATABASE_POOL": "2"})
+            starts = [server.add_web, server.start, server.add_runner, frugal]
             server.other_web, *_ = pool.map(lambda start: start(), starts)
         yield server
 
@@ -223,6 +225,15 @@ def test_runners_take_messages_again_after_redis_is_restarted(cluster, api, acto
     with redis.Redis.from_url(cluster.redis.url) as broker:
         until(lambda: session.ask("Again.") and "cmdstat_lpush" in broker.info("commandstats"))
         until(lambda: not broker.keys("turns*"))
+
+
+def test_a_runner_renews_while_its_whole_pool_is_taken(cluster, api):
+    ends = "SELECT min(online_until) AS until FROM sessions_app_runner"
+    with connect(cluster) as database, database.transaction():
+        database.execute("LOCK sessions_app_session")  # Two of the keeper's threads wait for it.
+        first = rows(cluster, ends)[0].until
+
+        until(lambda: rows(cluster, ends)[0].until > first + 4)
 
 
 def test_runners_that_are_slow_to_renew_still_take_over_from_a_frozen_one(cluster, api, actor):

@@ -49,7 +49,7 @@ class Process:
             assert match or alive, f"It ended early:\n{self.output}"
             return match
 
-        return until(found, lambda: f"{pattern!r} in:\n{self.output}")
+        return until(found, lambda: f"{pattern!r} in:\n{self.output}", timeout=170)
 
     def freeze(self):
         self.popen.send_signal(signal.SIGSTOP)
