@@ -14,6 +14,8 @@ from django.db.models import query as orm
 Row = TypeVar("Row")
 Model = TypeVar("Model", bound=models.Model)
 
+BATCH = 50
+
 
 class _Slot(models.Expression):
     """Stands for an argument: in the query, and then among its parameters."""
@@ -110,11 +112,16 @@ def insert(row: Model) -> Model:
 
 def insert_all(rows: Sequence[models.Model]) -> None:
     """Store rows of one model. Unlike `insert`, it does not fetch keys that the database makes."""
-    if rows:
-        database = connections[DEFAULT_DB_ALIAS]
-        sql, fields = _insert_sql(type(rows[0]))
+    # Not `executemany`: after psycopg's pipeline, PostgreSQL does not time an idle transaction
+    # out, so a process that froze there would hold its tree's lock for good.
+    database = connections[DEFAULT_DB_ALIAS]
+    for start in range(0, len(rows), BATCH):
+        batch = rows[start : start + BATCH]
+        sql, fields = _insert_sql(type(batch[0]))
+        further = f", {sql.rpartition(' VALUES ')[2]}" * (len(batch) - 1)
+        values = [value for row in batch for value in _values(row, fields, database)]
         with database.cursor() as cursor:
-            cursor.executemany(sql, [_values(row, fields, database) for row in rows])
+            cursor.execute(sql + further, values)
 
 
 def update(row: models.Model, names: Collection[str]) -> None:
