@@ -4,6 +4,7 @@ import json
 import statistics
 from threading import Event
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.conftest import browser, console_errors, open_page, page  # noqa: F401
@@ -11,6 +12,8 @@ from tests.support.agents import calls, send
 from tests.support.api import message
 from tests.support.model import Reply
 from tests.support.pages import say, transcript, visit
+
+pytestmark = pytest.mark.timeout(900)
 
 ITEMS, CHILDREN, OPENINGS = 10_000, 500, 7
 PATIENCE = 600_000
@@ -51,7 +54,8 @@ def report_frames(tab, what):
 
 
 def test_a_long_session(page, api, actor):  # noqa: F811
-    agent = actor().says(*(f"{ANSWER * 30}End {number}." for number in range(5)))
+    agent = actor(executor={"context_window": 10_000_000})  # Nothing is compacted.
+    agent.says(*(f"{ANSWER * 30}End {number}." for number in range(5)))
     history = [item for number in range(ITEMS // 4) for item in exchange(number)]
     session = api.create(agent_id=api.start(agent.file).get()["agent_id"], initial_items=history)
     report_opening(page, f"A session of {ITEMS:,} items", f"/sessions/{session.id}")
