@@ -134,3 +134,16 @@ def test_an_idle_keeper_writes_nothing_and_reads_by_index():
 
     assert trace.commits == 0
     assert trace.scans == []
+
+
+@pytest.mark.parametrize("tab", ["", "/timeline"])
+def test_a_page_makes_no_query_per_child(client, tab):
+    client.force_login(accounts.admin())
+    counts = []
+    for size in (2, 12):
+        ask(client, session_id := start(client, team(size)))
+        with traced() as trace:
+            assert client.get(f"/sessions/{session_id}{tab}").text.count('class="node"') == size + 1
+        assert trace.scans == []
+        counts.append(trace.counts)
+    assert counts[0] == counts[1]
