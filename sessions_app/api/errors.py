@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from django.core.exceptions import SuspiciousOperation
+from django.conf import settings
+from django.core.exceptions import SuspiciousOperation, TooManyFilesSent
 from django.http import HttpRequest, JsonResponse, UnreadablePostError
 from rest_framework import exceptions
 
@@ -41,6 +42,8 @@ def as_refusal(error: Exception) -> Refusal | None:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         log.warning("Cannot write: %s", error)
         return Unavailable("The server's disk is full.", code="storage_unavailable")
+    if isinstance(error, TooManyFilesSent):
+        return Invalid(f"A request may carry {settings.DATA_UPLOAD_MAX_NUMBER_FILES} files.")
     if isinstance(error, SuspiciousOperation):
         return Invalid(str(error))
     return None

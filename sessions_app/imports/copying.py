@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from omnigent.core.text import Json, clean, to_json
 from sessions_app.imports import claude, codex
-from sessions_app.imports.records import Entry, Reader, Spent, name_in, time_of
+from sessions_app.imports.records import Entry, Reader, Record, Spent, name_in, time_of
 from sessions_app.imports.survey import Transcript
 from sessions_app.lifecycle import backfill
 from sessions_app.lifecycle.tree import locked
@@ -52,7 +52,7 @@ class Copy:
         self._store()
 
     def _take(self, row: Json, number: int) -> None:
-        records = list(self.reader.read(row))
+        records = [record for record in self.reader.read(row) if _is_whole(record)]
         if not records:
             kind = name_in(row, "type", 40) or "untyped"
             self.skipped[kind if kind in self.skipped or len(self.skipped) < 100 else "other"] += 1
@@ -99,6 +99,11 @@ class Copy:
                 self.added += backfill.add_items(tree, session, list(self._items.values()))
                 backfill.add_usage(tree, session, self._usage)
         self._items, self._usage, self._bytes = {}, {}, 0
+
+
+def _is_whole(record: Record) -> bool:
+    """A call and its output are of no use without the id that pairs them."""
+    return not isinstance(record, Entry) or "" not in map(record.data.get, ("call_id", "name"))
 
 
 def _id(*parts: object) -> str:

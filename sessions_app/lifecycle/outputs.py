@@ -40,8 +40,9 @@ def item_data(call_id: str, output: str) -> Json:
 
 def keep_whole(outputs: Iterable[tuple[Item, str]]) -> None:
     """Store each output that its item holds only in part."""
+    # By id: given the item, the two would refer to each other, and stay until the collector runs.
     WholeOutput.objects.bulk_create(
-        WholeOutput(item=item, text=text) for item, text in outputs if len(text) > MAX_INLINE
+        WholeOutput(item_id=item.pk, text=text) for item, text in outputs if len(text) > MAX_INLINE
     )
 
 

@@ -47,7 +47,7 @@ def scrambled(data, dice):
     return b"\n".join(rows)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("FUZZ_SEEDS", "10"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FUZZ_SEEDS", "15"))))
 def test_damaged_samples_import_and_a_repeat_adds_nothing(seed):
     dice, user = random.Random(seed), User.objects.create(username="someone")
     files = {name: scrambled(data, dice) for name, data in files_in(SAMPLES).items()}

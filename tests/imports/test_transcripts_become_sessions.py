@@ -211,6 +211,7 @@ def test_a_file_of_another_kind_is_refused_by_name(api):
     why = refused(upload(api, others), 400)
     assert all(f"{name} is not a Claude Code or Codex transcript" in why for name in others)
     assert api.post("/v1/imports/transcripts", json={}).status_code == 422
+    assert "100 files" in refused(upload(api, {f"{n}.jsonl": b"" for n in range(101)}), 400)
     refused(upload(api, read(CODEX), environment="nowhere"), 404)
     assert ok(api.get("/v1/sessions"))["data"] == []
 
