@@ -202,8 +202,9 @@ def test_a_child_is_seen_from_its_start_through_its_approval_to_its_result(with_
         chat = await client.sessions_chat(agent, hooks=hooks)
         message = {"role": "user", "content": [{"type": "input_text", "text": "Delegate."}]}
         async for event in chat.stream():
-            if event.type == "session.heartbeat" and not heard:
+            if message:  # The first event says that the stream is live.
                 await chat.post_event({"type": "message", "data": message})
+                message = None
             if event.type == "session.status" and event.status == "idle":
                 break
         rows = await client.sessions.child_sessions_tree(chat.session_id)

@@ -60,7 +60,7 @@ def stumble(session, lead, stream):
         "function_call_output", call_id=waiting["items"][-1]["data"]["call_id"], output=""
     )
     session.wait(lambda _: stream.text.endswith("Slowly"))
-    with session.stream(10**9, draft_of=session.id) as late:
+    with session.stream(last_event_id=10**9) as late:
         late.wait("session.reset")
     with session.stream(draft_of=session.id) as drafted:
         drafted.wait("response.output_text.draft")

@@ -76,3 +76,10 @@ def test_an_update_of_a_row_that_is_gone_raises(session):
 
     with pytest.raises(DatabaseError, match="is not stored"):
         update(session, ["title"])
+
+
+def test_a_statement_that_would_lose_an_argument_is_refused():
+    among = prepared(lambda *ids: Item.objects.filter(session__in=ids))
+
+    with pytest.raises(TypeError, match="loses an argument"):
+        among("a", "b")
