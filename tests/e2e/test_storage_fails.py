@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
-from tests.support.api import message, ok
+from tests.support.api import ok
 from tests.support.processes import Process
 from tests.support.proxy import Outage
 from tests.support.servers import Server
@@ -54,7 +54,7 @@ def refusal(answer):
 
 
 def test_a_full_disk(tmp_path, bubblewrap, actor):
-    with closing(OnSmallDisk(tmp_path, env={"OMNIGENT_LEASE_SECONDS": "2"})) as server:
+    with closing(OnSmallDisk(tmp_path)) as server:
         api, agent = server.start().api(), actor()
         session = api.start(AGENT)
         notes = f"{session.path}/resources/environments/default/filesystem/notes.txt"
@@ -73,13 +73,15 @@ def test_a_full_disk(tmp_path, bubblewrap, actor):
         agent.always("Done." * MIB)
         talk.send("Go.")
         until(lambda: "disk is full" in server.output, lambda: server.output)
-        unsent = session.post("/events", message("x" * 8 * MIB))
+        large = {"agent": "a", "text": "x" * 8 * MIB}
+        unsent = session.post("/events", {"type": "external_assistant_message", "data": large})
         assert "no room left" in refusal(unsent)["message"]
         assert (session.items(), session.get("/resources/files")["data"]) == ([], [])
 
         (server.disk / "filler").unlink()
         talk.settled()
         assert talk.texts("assistant") == ["Done." * MIB]
+        until(lambda: ok(api.get("/v1/runners"))["data"])
         assert session.ask("Hi") == "Heard."
 
 

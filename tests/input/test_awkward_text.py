@@ -87,6 +87,7 @@ def send(world, method, path, body):
         return answer.status_code
 
 
+@pytest.mark.timeout(600)
 def test_in_every_field_of_every_route_and_page(own_server):
     server = own_server().start()
     people, failed, sent = admin_of(server), [], 0

@@ -16,7 +16,9 @@ REQUESTS = [(row[1], *row[3:], {})[:2] for row in TABLE if not any(p in row[1] f
 
 
 def is_api(line):
-    return line.split()[1].startswith(("/v1/", "/api/", "/mcp", "/health", "/ready", "/metrics"))
+    return line.split()[1].startswith(
+        ("/v1/", "/api/", "/mcp", "/health", "/ready", "/metrics", "/openapi")
+    )
 
 
 def admin_of(server):
