@@ -4,6 +4,7 @@ from django.http import HttpResponse
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from omnigent.core.errors import UnsupportedType
 from sessions_app.api.base import View
 from sessions_app.api.parsing import Shape, optional_text
 from sessions_app.coordination.claude import hooks
@@ -30,4 +31,6 @@ class Mcp(View):
     def post(self, request: Request) -> HttpResponse:
         from sessions_app.coordination import mcp
 
+        if not request.content_type.lower().startswith("application/json"):
+            raise UnsupportedType("Send MCP messages as application/json.")
         return mcp.respond(request._request, self.user)
