@@ -25,6 +25,7 @@ USERS = 50
 PATIENCE = 600
 ANSWER = "The answer, at some length. " * 8
 AGENT = "name: slow\nprompt: Answer.\nexecutor: {harness: openai-agents, model: slow}\n"
+CPU = "ms of PostgreSQL's CPU"
 BACKENDS = "FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
 
 
@@ -76,7 +77,7 @@ def work_done(server):
         "rows inserted": totals.inserted,
         "rows updated": totals.updated,
         "KiB of WAL": totals.wal / 1024,
-        "ms of PostgreSQL's CPU": seconds * 1000,
+        CPU: seconds * 1000,
     }
 
 
@@ -161,6 +162,7 @@ def measure(server, model, sessions, seconds):
         figures = asyncio.run(burst(server, pairs, pool))
     figures["errors"] += server.output.count("Traceback")
     return figures | {
+        "turns per CPU second of PostgreSQL": round(1000 / figures[f"{CPU} per turn"]),
         "model requests": changes.count(1),
         "most requests waiting for the model at once": max(accumulate(changes)),
     }
