@@ -19,6 +19,7 @@ from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Call
 
 MAX_PARALLEL = 64
+MAX_PER_COMMIT = 50  # On SQLite, every other tree waits for the transaction.
 
 
 def run(work: Work, tools: Toolbox, open_calls: list[Call]) -> bool:
@@ -32,9 +33,9 @@ def run(work: Work, tools: Toolbox, open_calls: list[Call]) -> bool:
             (outside if tool and tool.effect is not Effect.TREE else inside).append(
                 Use(work, tools, call)
             )
-    if inside:
+    for start in range(0, len(inside), MAX_PER_COMMIT):
         with work.lease.tx() as tree:
-            for use in inside:
+            for use in inside[start : start + MAX_PER_COMMIT]:
                 use.tree = tree
                 _conclude(tree, use, _attempt(use))
     if len(outside) == 1:
