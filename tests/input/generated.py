@@ -126,6 +126,8 @@ class Run:
         options = case.as_transport_kwargs(self.server.url, headers=ACCEPT)
         with self.http.request(**options, stream=True, timeout=120) as answer:
             self.statuses[answer.status_code] += 1
+            if answer.status_code == 503 and not case.path.endswith("/shell"):
+                self.failures[case.operation.label, 503] = answer.text
             if not answer.headers.get("Content-Type", "").startswith("text/event-stream"):
                 try:
                     case.validate_response(answer, checks=CHECKS)
