@@ -1,6 +1,6 @@
 """Statements that every turn runs, compiled to SQL once.
 
-Building a queryset's SQL takes the ORM about ten times as long as SQLite takes to run it.
+Building a queryset's SQL takes the ORM longer than the database takes to run it.
 """
 
 from collections.abc import Callable, Collection, Sequence
