@@ -231,6 +231,11 @@ LOGGING = {
             for refusal in ("RequestDataTooBig", "TooManyFieldsSent", "TooManyFilesSent")
         },
         "celery": {"level": "WARNING"},
+        # Below that level these log addresses, headers and bodies, which hold keys.
+        **{
+            client: {"level": "WARNING"}
+            for client in ("httpx2", "httpcore2", "openai", "anthropic", "mcp", "botocore")
+        },
         "psycopg.pool": {"level": "ERROR"},
     },
 }

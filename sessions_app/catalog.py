@@ -26,7 +26,10 @@ Files = dict[str, bytes]
 class Upload:
     """Agent files that have passed every check. Raises `Invalid` or `Forbidden`."""
 
-    def __init__(self, files: Files, *, trusted: bool) -> None:
+    def __init__(self, files: Files, *, trusted: bool, over: Agent | None = None) -> None:
+        """A masked key takes its value from the agent that the files are saved `over`."""
+        if any(masking.MASK.encode() in content for content in files.values()):
+            files = masking.unmask(files, _files_with_keys(over) if over else None)
         self.loaded: Loaded = load(files)
         self.name, self.trusted = self.loaded.spec.name, trusted
         _check(self.loaded.spec, trusted)
@@ -87,8 +90,8 @@ def register(owner: User | None, upload: Upload) -> Agent:
 
 def install(files: Files) -> Agent:
     """Make an agent available to everyone, as a new version if its name is installed."""
-    upload = Upload(files, trusted=True)
-    agent = Agent.objects.filter(owner=None, name=upload.name).first()
+    agent = Agent.objects.filter(owner=None, name=load(files).spec.name).first()
+    upload = Upload(files, trusted=True, over=agent)
     if agent is None:
         return register(None, upload)
     return agent if latest(agent).digest == upload.digest else _add_version(agent, upload)
@@ -97,7 +100,7 @@ def install(files: Files) -> Agent:
 def replace(agent: Agent, user: User, files: Files) -> Agent:
     """Store a new version. A masked key keeps its value. Running turns end on the old version."""
     require_control(agent, user)
-    upload = Upload(masking.unmask(files, files_of(agent)), trusted=user.is_superuser)
+    upload = Upload(files, trusted=user.is_superuser, over=agent)
     if upload.name != agent.name:
         raise Invalid(f"The bundle is named {upload.name}, but the agent is {agent.name}.")
     return _add_version(agent, upload)
@@ -140,9 +143,17 @@ def latest(agent: Agent) -> AgentVersion:
     return agent.versions.defer("spec").get(number=agent.version)
 
 
-def files_of(agent: Agent, version: int | None = None) -> Files:
-    """With their keys: `masking.mask` them before they leave the server."""
+def masked_files(agent: Agent, version: int | None = None) -> Files:
+    return masking.mask(_files_with_keys(agent, version))
+
+
+def _files_with_keys(agent: Agent, version: int | None = None) -> Files:
     return archive.unpack(blobs.read(agent.definition(version).bundle))
+
+
+def file_of(agent: Agent, version: int | None, path: str) -> bytes:
+    """A skill's or a tool's file. Only an agent's own YAML has keys, and that is not asked for."""
+    return _files_with_keys(agent, version)[path]
 
 
 def is_installed(name: str) -> bool:

@@ -20,7 +20,7 @@ from omnigent.core.errors import Forbidden, Invalid, NotFound, Refusal
 from sessions_app import access
 from sessions_app.agents.spec import OsEnv
 from sessions_app.models import Session
-from sessions_app.policies.rules import sandbox_of
+from sessions_app.policies.sandboxing import enforced
 from sessions_app.workspace_layout import lay_out
 
 log = logging.getLogger(__name__)
@@ -39,11 +39,6 @@ def own_folder(user: User, path: str) -> str:
     if any(Path(path).resolve().is_relative_to(secret) for secret in _secrets()):
         raise Invalid(f"workspace: {path} is in the server's own data.")
     return str(Path(path).resolve())
-
-
-def enforced(session: Session, os_env: OsEnv) -> OsEnv:
-    """`os_env` as the session's policies leave it."""
-    return os_env.model_copy(update={"sandbox": sandbox_of(session, os_env.sandbox)})
 
 
 def workspace_of(session: Session, os_env: OsEnv) -> Workspace:

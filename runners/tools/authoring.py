@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import Field
 
@@ -17,10 +17,10 @@ from runners.tools.base import Effect, Tool, Use, tool
 from runners.tools.workspace import workspace_for
 from runners.work import Work
 from sessions_app import access, catalog
-from sessions_app.agents import archive, masking
+from sessions_app.agents import archive
 from sessions_app.agents.layout import CONFIG, YAML_SUFFIXES
 from sessions_app.agents.source import Source
-from sessions_app.agents.spec import Effort
+from sessions_app.agents.spec import AgentSpec, Effort, Sharing
 
 ConfigPath = Annotated[
     str | None,
@@ -44,7 +44,7 @@ def sys_agent_download(use: Use, session_id: str, dest_filename: str | None = No
     access.require_use(session)
     agent, workspace = session.agent, workspace_for(use.work)
     path = dest_filename or f"{agent.name}.tar.gz"
-    bundle = archive.pack(masking.mask(catalog.files_of(agent)))
+    bundle = archive.pack(catalog.masked_files(agent))
     disk.write(workspace, path, bundle)
     saved = {"path": str(workspace.resolve(path)), "bytes_written": len(bundle)}
     return saved | {"agent_id": agent.id, "name": agent.name, "version": agent.version}
@@ -66,6 +66,7 @@ def sys_session_create(
         raise Invalid("sys_session_create requires either agent_id or config_path, and not both")
     if config_path:
         upload = catalog.Upload(_agent_files(workspace_for(use.work), config_path), trusted=False)
+        _require_no_wider_sharing(upload.loaded.spec, use.work.spec)
         agent = catalog.register(use.session.owner, upload)
     else:
         try:
@@ -74,6 +75,16 @@ def sys_session_create(
             return {"error": "agent_not_found", "agent_id": agent_id}
     with use.work.lease.tx() as use.tree:
         return children.create_child(use, agent, title, message, model, reasoning_effort)
+
+
+def _require_no_wider_sharing(written: AgentSpec, author: AgentSpec) -> None:
+    """Sharing in the owner's name is for a person to allow."""
+    rank = get_args(Sharing).index
+    for agent in (written, *written.descendants()):
+        if rank(agent.sharing) > rank(author.sharing):
+            raise Forbidden(
+                f"{agent.name}: agent_session_sharing cannot be more than yours, {author.sharing}"
+            )
 
 
 def _agent_files(workspace: Workspace, path: str) -> catalog.Files:

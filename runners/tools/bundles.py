@@ -5,15 +5,14 @@ from pathlib import Path
 from files.workspace.tree import TreeFolder
 from runners.work import Work
 from sessions_app import catalog
-from sessions_app.agents import masking
 
 
 def unpacked(work: Work, tree: TreeFolder) -> Path:
     """With the agent's keys masked."""
 
     def unpack(folder: Path) -> None:
-        files = catalog.files_of(work.session.agent, work.turn.agent_version)
-        for name, content in masking.mask(files).items():
+        files = catalog.masked_files(work.session.agent, work.turn.agent_version)
+        for name, content in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
             (folder / name).chmod(0o755 if content.startswith(b"#!") else 0o644)

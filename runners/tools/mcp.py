@@ -22,10 +22,11 @@ from runners.tools.base import Effect, Tool, Use
 from runners.tools.mcp_client import Endpoint, Server
 from runners.tools.programs import BARE, Launcher
 from runners.work import Work
-from sessions_app import workspaces
+from sessions_app.agents import masking
 from sessions_app.agents.spec import McpServer
 from sessions_app.lifecycle import transcript
 from sessions_app.models import Session
+from sessions_app.policies.sandboxing import enforced
 
 MAX_NAME = 64  # What providers accept.
 
@@ -74,14 +75,13 @@ def _digest(text: str) -> str:
 
 def _server(work: Work, declared: McpServer) -> Server:
     """Each session has connections of its own, since a server may keep state."""
-    os_env = workspaces.enforced(work.session, work.spec.os_env or BARE)
+    os_env = enforced(work.session, work.spec.os_env or BARE)
     target = (
         Endpoint(declared.url, declared.headers, work.definition.trusted)
         if declared.url
         else _command(work, declared)
     )
     release_connection()
-    secrets = (declared.url or "", *declared.headers.values(), *declared.env.values())
     return Server(
         name=declared.name,
         key=(work.session.id, work.definition.bundle, declared.name, os_env),
@@ -89,8 +89,16 @@ def _server(work: Work, declared: McpServer) -> Server:
         timeout=work.spec.tool_timeout,
         idle_seconds=settings.IDLE_SECONDS,
         wanted=partial(_is_busy, work.session.id),
-        secrets=[secret for secret in secrets if len(secret) >= 8],
+        secrets=_secrets(declared),
     )
+
+
+def _secrets(declared: McpServer) -> list[str]:
+    """Longest first. A server may quote `Bearer KEY` whole, or only the key."""
+    values = [*declared.headers.values(), *declared.env.values()]
+    found = {*values, *(value.rpartition(" ")[2] for value in values), declared.url or ""}
+    found.update(masking.secrets_in(" ".join([declared.url or "", *declared.args, *values])))
+    return sorted((secret for secret in found if len(secret) >= 8), key=len, reverse=True)
 
 
 def _command(work: Work, declared: McpServer) -> Command:

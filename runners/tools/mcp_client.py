@@ -1,7 +1,6 @@
 """Connections to MCP servers for synchronous callers: opened on first use, closed when idle."""
 
 import asyncio
-import json
 import tempfile
 import threading
 import time
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from files.workspace.process import Command
 from omnigent.core.abort import Abort
 from omnigent.core.errors import Invalid, Unavailable
-from omnigent.core.text import Json
+from omnigent.core.text import Json, to_json
 from runners.harnesses.base import ToolSchema
 
 if TYPE_CHECKING:
@@ -61,9 +60,9 @@ class Server:
         result = self._ask(lambda client: client.call_tool(tool, arguments), abort)
         text = "\n".join(_text(block) for block in result.content)
         if not text and result.structured_content is not None:
-            text = json.dumps(result.structured_content, ensure_ascii=False)
+            text = to_json(result.structured_content)
         if result.is_error:
-            raise Invalid(text)
+            raise Invalid(self._redacted(text))
         return text
 
     def _ask(self, question: Callable[["Client"], Awaitable[T]], abort: Abort) -> T:
@@ -82,9 +81,12 @@ class Server:
             reason = connection.failure or "the connection closed"
         except Exception as error:
             reason = connection.failure or _reason(error)
+        raise Unavailable(f"MCP server {self.name}: {self._redacted(reason)}")
+
+    def _redacted(self, error: str) -> str:
         for secret in self.secrets:
-            reason = reason.replace(secret, "***")
-        raise Unavailable(f"MCP server {self.name}: {reason}")
+            error = error.replace(secret, "***")
+        return error
 
 
 class _Connection:
@@ -139,9 +141,8 @@ class _Connection:
                 self.failure = f"{_reason(error)}\n{log.read()}".strip()
             finally:
                 self._retire()
-                await asyncio.sleep(
-                    0
-                )  # Lets the last question start, to be cancelled with the rest.
+                # Lets the last question start, to be cancelled with the rest.
+                await asyncio.sleep(0)
 
     async def _until_unwanted(self) -> None:
         idle = self.server.idle_seconds

@@ -31,9 +31,8 @@ def fetch(url: str, timeout: float, abort: Abort) -> str:
     http = addresses.client(public_only=True, headers=headers, timeout=timeout)
     try:
         with http, addresses.watch(abort, timeout):
-            for _ in range(
-                MAX_REDIRECTS + 1
-            ):  # By hand: httpx2 would read a redirect's body whole.
+            # By hand: httpx2 would read a redirect's body whole.
+            for _ in range(MAX_REDIRECTS + 1):
                 with http.stream("GET", url) as response:
                     if response.next_request is None:
                         return _text(response)

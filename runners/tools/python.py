@@ -43,7 +43,7 @@ def _describe(work: Work, file: str) -> list[Json]:
             _described.set(key, described := json.loads(_host(work, file, {}, LOAD_SECONDS)))
         return described
     except Refusal as refusal:  # The turn goes on, and a call gives the cause.
-        source = Source(catalog.files_of(work.session.agent, work.turn.agent_version))
+        source = Source({file: catalog.file_of(work.session.agent, work.turn.agent_version, file)})
         broken = {
             "description": f"This tool could not be loaded: {refusal.message}",
             "parameters": {"type": "object", "properties": {}},

@@ -44,8 +44,10 @@ def read_skill_file(use: Use, skill_name: str, path: str) -> str:
     skill, path = _find(use, skill_name), normpath(path)
     if path not in skill.files:
         raise Invalid(f"skill {skill.name!r} has no file {path!r}. Its files: {list(skill.files)}")
-    files = catalog.files_of(use.session.agent, use.work.turn.agent_version)
+    content = catalog.file_of(
+        use.session.agent, use.work.turn.agent_version, f"{skill.folder}/{path}"
+    )
     try:
-        return files[f"{skill.folder}/{path}"].decode("utf-8-sig")
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise Invalid(f"{path} is not UTF-8 text") from None

@@ -15,10 +15,23 @@ _SECRET_NAME = re.compile(rf"(?:^|[_-]){_WORD}$", re.IGNORECASE)
 _SECRET_MAPS = ("headers", "extra_headers", "env", "connection")
 _NEVER_SECRET = ("prompt", "instructions", "description", "parameters", "output_schema", "labels")
 _ADDRESS_KEYS = ("base_url", "url", "command")
-_WITHIN_TEXT = (
-    re.compile(r"(://(?:[^/\s:@]*:)?)[^/\s]+(?=@)"),  # A URL's password.
-    re.compile(rf"((?:[?&]key|(?:[?&]|^--)[\w-]{{0,40}}{_WORD})=)[^&#\s]+", re.IGNORECASE),
+_NAMED = rf"[\w-]{{0,40}}?{_WORD}"
+_VALUE = r"""(?:"[^"]+"|'[^']+'|[^\s"']+)"""
+# In each, the first group leads up to a secret, and the second is the secret.
+_IN_ADDRESS = (
+    re.compile(r"(://(?:[^/\s:@]*:)?)([^/\s]+)(?=@)"),  # A URL's password.
+    re.compile(rf"([?&](?:key|{_NAMED})=)([^&#\s]+)", re.IGNORECASE),
 )
+_HEADER = rf"(?:authorization|{_NAMED}): *(?:(?:bearer|basic|token) +)?"
+_IN_COMMAND = (
+    *_IN_ADDRESS,
+    re.compile(rf"""((?<![^\s"'=])(?:{_NAMED}=|-{_NAMED} +|{_HEADER}))({_VALUE})""", re.IGNORECASE),
+)
+
+
+def secrets_in(text: str) -> list[str]:
+    """What `mask` would hide in an address or a command line."""
+    return [found[2].strip("\"'") for pattern in _IN_COMMAND for found in pattern.finditer(text)]
 
 
 def mask(files: dict[str, bytes]) -> dict[str, bytes]:
@@ -29,18 +42,19 @@ def mask(files: dict[str, bytes]) -> dict[str, bytes]:
     return masked
 
 
-def unmask(files: dict[str, bytes], previous: dict[str, bytes]) -> dict[str, bytes]:
+def unmask(files: dict[str, bytes], previous: dict[str, bytes] | None) -> dict[str, bytes]:
     """Put the secrets of `previous` back wherever `files` still has their masks.
 
     Raises `Invalid` for a mask that stands for nothing, or whose secret would now be sent to
     another address: whoever edits an agent must not learn its keys that way.
     """
     restored = dict(files)
-    before = list(agent_files(previous))
+    nothing = AgentFile("", Node(None))
+    before = list(agent_files(previous)) if previous else [nothing]
     by_name = {file.name: file for file in before}
     for index, file in enumerate(agent_files(files)):
         # The first is the root file, which may have been renamed.
-        old = by_name.get(file.name, AgentFile("", Node(None))) if index else before[0]
+        old = by_name.get(file.name, nothing) if index else before[0]
         restored[file.name] = file.rewritten(files[file.name], _secrets(file, old))
     return restored
 
@@ -72,8 +86,10 @@ def _masks(file: AgentFile) -> dict[Node, str]:
             continue
         if _is_secret(path, own):
             masks[node] = MASK
-        elif any(pattern.search(text) for pattern in _WITHIN_TEXT):
-            for pattern in _WITHIN_TEXT:
+            continue
+        patterns = _IN_COMMAND if {"command", "args"} & {*own[-2:]} else _IN_ADDRESS
+        if any(pattern.search(text) for pattern in patterns):
+            for pattern in patterns:
                 text = pattern.sub(rf"\1{MASK}", text)
             masks.setdefault(node, text)
     return masks

@@ -1,6 +1,5 @@
 """What in an agent reaches beyond its own sandbox, so that only an admin may upload it."""
 
-import ipaddress
 import socket
 import unicodedata
 from collections.abc import Iterator
@@ -59,12 +58,12 @@ def _functions(key: str, functions: tuple[FunctionTool, ...]) -> Iterator[str]:
 
 def _os_env(os_env: OsEnv) -> Iterator[str]:
     sandbox = os_env.sandbox
-    if _leaves_workspace(os_env.cwd):
+    if leaves_workspace(os_env.cwd):
         yield "os_env.cwd is outside the workspace"
     if not sandbox.enabled:
         yield "os_env.sandbox.type switches the sandbox off"
     for key in ("read_paths", "write_paths", "write_files"):
-        if any(map(_leaves_workspace, getattr(sandbox, key))):
+        if any(map(leaves_workspace, getattr(sandbox, key))):
             yield f"os_env.sandbox.{key} reaches outside the workspace"
     if sandbox.allow_network:
         yield "os_env.sandbox.allow_network opens the network"
@@ -72,12 +71,14 @@ def _os_env(os_env: OsEnv) -> Iterator[str]:
         yield "os_env.sandbox.env_passthrough reads the server's environment"
 
 
-def _leaves_workspace(path: str) -> bool:
+def leaves_workspace(path: str) -> bool:
     return path.startswith(("/", "~")) or "$" in path or ".." in PurePosixPath(path).parts
 
 
 def _is_private(url: str) -> bool:
     """Judged by the spelling alone; what a name resolves to is checked on connecting."""
+    from omnigent.core.addresses import is_public  # Brings in the HTTP client.
+
     try:
         host = urlsplit(url).hostname
     except ValueError:
@@ -87,8 +88,6 @@ def _is_private(url: str) -> bool:
     host = unicodedata.normalize("NFKC", unquote(host)).replace("。", ".").lower().rstrip(".")
     try:
         # inet_aton reads the short, octal and hexadecimal forms, such as 127.1, as resolvers do.
-        address = ipaddress.ip_address(host if ":" in host else socket.inet_aton(host))
+        return not is_public(host if ":" in host else socket.inet_ntoa(socket.inet_aton(host)))
     except (OSError, ValueError):
         return "." not in host or host.endswith(_LOCAL_SUFFIXES)
-    address = getattr(address, "ipv4_mapped", None) or address
-    return not address.is_global or address.is_multicast or address.is_reserved

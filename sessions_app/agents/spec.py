@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFlo
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"]
 CallForm = Literal["send", "task", "background"]
+Sharing = Literal["none", "non-public", "public"]  # Each allows more than the one before.
 SUBTASK_PROMPT = "Do the one task that you are given, and answer with its result alone."
 DEEPEST = 64  # Levels of children in any tree.
 Seconds = Annotated[float, Field(gt=0, le=365 * 86400)]
@@ -206,7 +207,7 @@ class AgentSpec(Part):
     async_enabled: bool = True
     timers: bool = False
     coordination: bool = False
-    sharing: Literal["none", "non-public", "public"] = "none"
+    sharing: Sharing = "none"
 
     variables: dict[str, Any] = {}
     labels: dict[str, str] = {}

@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from omnigent.core.text import Json
 from sessions_app import access, catalog, wire
 from sessions_app.access import Level
-from sessions_app.agents import archive, masking
+from sessions_app.agents import archive
 from sessions_app.api.base import View
 from sessions_app.api.paging import PageQuery, each, page
 from sessions_app.api.parsing import Shape
@@ -108,7 +108,7 @@ class SessionAgentContents(View):
 
 def download_of(agent: Agent, version: int | None = None) -> HttpResponse:
     return HttpResponse(
-        archive.pack(masking.mask(catalog.files_of(agent, version))),
+        archive.pack(catalog.masked_files(agent, version)),
         content_type="application/gzip",
         headers={"Content-Disposition": content_disposition_header(True, f"{agent.name}.tar.gz")},
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import count
 
 from django.contrib.auth.models import User
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from omnigent.core.errors import Conflict, NotFound
 from sessions_app.lifecycle.tree import write
@@ -52,16 +52,24 @@ def _reserve(name: str) -> None:
 
 
 def default(user: User) -> Environment:
-    """Where the user's sessions start. It is made if the user has no environment."""
-    found = of(user).order_by("-memberships__default", "id").first()
+    """Where the user's sessions start. It is made if need be.
+
+    Anyone can make a user a member, so only one that the user made or chose will do.
+    """
+    theirs = Q(memberships__default=True) | Q(owner=user)
+    found = (
+        Environment.objects.filter(theirs, memberships__user=user)
+        .order_by("-memberships__default", "id")
+        .first()
+    )
     return found or first_free(user, FIRST, start=1)
 
 
 def first_free(user: User, stem: str, start: int = 2) -> Environment:
-    """The first of `stem-2`, `stem-3` and so on that nobody holds, made if need be."""
+    """The first of `stem-2`, `stem-3` and so on that is the user's and free, made if need be."""
     names: Iterator[str] = (stem if n == 1 else f"{stem[:110]}-{n}" for n in count(start))
     for name in names:
-        if found := of(user).filter(name=name).first():
+        if found := of(user).filter(name=name, owner=user).first():
             if found.holder is None:
                 return found
         elif not Environment.objects.filter(name=name).exists():

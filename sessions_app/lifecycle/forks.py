@@ -52,10 +52,11 @@ def fork(
             Item.objects.bulk_create(_copy(item, copy, renamed) for item in items)
             for item, old_id in long:
                 outputs.keep_whole([(item, outputs.read(old_id, item.data))])
-            kept = source.policies.order_by("id").values(
-                "name", "handler", "factory_params", "enabled"
-            )
-            Policy.objects.bulk_create(Policy(session=copy, **fields) for fields in kept)
+            policies = list(source.policies.order_by("id"))
+            for policy in policies:
+                policy.id, policy.session = new_id(), copy
+                policy.trusted &= owner.is_superuser
+            Policy.objects.bulk_create(policies)
     return copy
 
 

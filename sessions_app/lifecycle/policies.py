@@ -6,11 +6,10 @@ from contextlib import contextmanager
 from django.utils import timezone
 
 from omnigent.core.db import write_tx
-from omnigent.core.errors import Conflict, Forbidden, Invalid
-from sessions_app.agents.spec import Sandbox
+from omnigent.core.errors import Conflict, Invalid
 from sessions_app.lifecycle.tree import Tree, locked
 from sessions_app.models import Policy, Session
-from sessions_app.policies import registry
+from sessions_app.policies import registry, sandboxing
 
 MAX_POLICIES = 100
 
@@ -20,10 +19,9 @@ def check(policy: Policy, *, trusted: bool) -> None:
     if not registry.registered(policy.handler):
         raise Invalid(f"{policy.handler} is not a registered handler: see GET /v1/policy-registry.")
     if policy.enabled or policy._state.adding:  # One that no longer works can be switched off.
-        registry.check(policy.spec(), trusted=trusted)
-        grants_writes = registry.enforce_sandbox(Sandbox(), [policy.spec()]).write_paths
-        if grants_writes and not trusted and policy.session and policy.session.root.folder:
-            raise Forbidden("Only an admin may let an agent write to a folder of the server.")
+        holder = policy.session
+        in_folder = bool(holder and sandboxing.in_server_folder(holder, holder.spec().os_env))
+        registry.check(policy.spec(), trusted=trusted, in_server_folder=in_folder)
     others = Policy.objects.filter(session_id=policy.session_id).exclude(id=policy.id)
     if others.filter(name=policy.name).exists():
         raise Conflict(f"There already is a policy named {policy.name!r}.", code="already_exists")
@@ -34,6 +32,7 @@ def check(policy: Policy, *, trusted: bool) -> None:
 def save(policy: Policy, *, trusted: bool) -> None:
     with _editing(policy):
         check(policy, trusted=trusted)
+        policy.trusted = trusted
         policy.updated_at = None if policy._state.adding else timezone.now()
         policy.save()
 

@@ -70,7 +70,7 @@ def spawn(tree: Tree, parent: Session, agent: Agent, **fields: Any) -> Session:
         | {"variables": parent.variables | fields.get("variables", {})},
     )
     _require_free(parent.id, child.title)
-    for above in reversed(rules.agents_over(child, tree.root, None).values()):
+    for above in reversed(rules.agents_over(child, tree.root, None)):
         child.labels = above.labels | child.labels  # Their policies' conditions read these.
     if child.model_override is None and (own := child.spec().executor).model is None:
         theirs = parent.spec().executor

@@ -369,6 +369,7 @@ class Migration(migrations.Migration):
                 ('handler', models.CharField(max_length=200)),
                 ('factory_params', models.JSONField(blank=True, null=True)),
                 ('enabled', models.BooleanField(default=True)),
+                ('trusted', models.BooleanField(default=False, editable=False, help_text='Set by an admin.')),
                 ('created_at', models.DateTimeField(default=django.utils.timezone.now, editable=False)),
                 ('updated_at', models.DateTimeField(editable=False, null=True)),
             ],

@@ -24,6 +24,7 @@ class Policy(models.Model):
     handler = models.CharField(max_length=200)
     factory_params = models.JSONField(null=True, blank=True)
     enabled = models.BooleanField(default=True)
+    trusted = models.BooleanField(default=False, editable=False, help_text="Set by an admin.")
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     updated_at = models.DateTimeField(null=True, editable=False)
 

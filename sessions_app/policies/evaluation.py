@@ -35,6 +35,8 @@ class Rule:
 
     spec: PolicySpec
     key: str
+    trusted: bool = False  # An admin set it.
+    server_wide: bool = False
 
     @cached_property
     def function(self) -> Callable[..., Any]:

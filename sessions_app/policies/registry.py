@@ -2,7 +2,7 @@
 
 import inspect
 import pkgutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from django.conf import settings
@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from omnigent.core.errors import Forbidden, Invalid
 from omnigent.core.text import Json
-from sessions_app.agents.spec import PolicySpec, Sandbox
+from sessions_app.agents.spec import PolicySpec
 from sessions_app.policies.builtins import (
     cel,
     context,
@@ -75,7 +75,7 @@ def catalogue() -> list[Json]:
     ]
 
 
-def check(policy: PolicySpec, *, trusted: bool) -> None:
+def check(policy: PolicySpec, *, trusted: bool, in_server_folder: bool = False) -> None:
     """Refuse a policy that could not run (`Invalid`), or that only an admin may set (`Forbidden`).
 
     Nothing is imported for an author who is not `trusted`.
@@ -87,8 +87,11 @@ def check(policy: PolicySpec, *, trusted: bool) -> None:
     needs_model = isinstance(function, Builtin) and function.needs_model
     if needs_model and not settings.POLICY_MODEL:
         raise Invalid(f"{where}: {policy.handler} needs a model: set OMNIGENT_POLICY_MODEL")
-    if not trusted and isinstance(function, safety.EnforceSandbox) and function.reaches_out:
-        raise Forbidden(f"{where}: only an admin may open a sandbox beyond the workspace")
+    if not trusted and isinstance(function, safety.EnforceSandbox):
+        if function.reaches_out():
+            raise Forbidden(f"{where}: only an admin may open a sandbox beyond the workspace")
+        if function.reaches_out(frozen_paths=in_server_folder):
+            raise Forbidden(f"{where}: only an admin may open paths in a folder of the server")
 
 
 def build(policy: PolicySpec) -> Callable[..., Any]:
@@ -111,14 +114,6 @@ def faults(error: ValidationError) -> str:
         f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ")
         for fault in error.errors()
     )
-
-
-def enforce_sandbox(sandbox: Sandbox, policies: Iterable[PolicySpec]) -> Sandbox:
-    """`sandbox` under each `enforce_sandbox` among `policies`; a later one wins."""
-    for policy in policies:
-        if registered(policy.handler) is safety.EnforceSandbox:
-            sandbox = safety.EnforceSandbox.model_validate(policy.params or {}).apply(sandbox)
-    return sandbox
 
 
 def accepts(function: Callable[..., Any], *arguments: object) -> bool:

@@ -5,9 +5,8 @@ from collections import defaultdict
 from django.db.models import Q, QuerySet
 
 from omnigent.core.prepared import prepared
-from sessions_app.agents.spec import AgentSpec, Sandbox
+from sessions_app.agents.spec import AgentSpec
 from sessions_app.models import Policy, Session
-from sessions_app.policies import registry
 from sessions_app.policies.evaluation import Rule
 
 
@@ -23,10 +22,10 @@ def in_force(session: Session, root: Session, version: int | None = None) -> lis
     stored: dict[str | None, list[Rule]] = defaultdict(list)
     for row in _stored(*holders):
         if row.enabled:
-            stored[row.session_id].append(Rule(row.spec(), row.id))
+            stored[row.session_id].append(Rule(row.spec(), row.id, row.trusted, not row.session_id))
     declared = [
-        Rule(policy, f"{key}/{policy.name}")
-        for key, agent in agents_over(session, root, version).items()
+        Rule(policy, f"{key}/{policy.name}", trusted)
+        for key, (agent, trusted) in _declaring(session, root, version).items()
         for policy in agent.policies
     ]
     return [
@@ -42,18 +41,19 @@ def _stored(*session_ids: str) -> QuerySet[Policy]:
     return Policy.objects.filter(holders).order_by("id")
 
 
-def agents_over(session: Session, root: Session, version: int | None) -> dict[str, AgentSpec]:
-    """The agents whose guardrails hold for a session, each under a key of its own."""
+def agents_over(session: Session, root: Session, version: int | None) -> list[AgentSpec]:
+    """The agents whose guardrails hold for a session."""
+    return [agent for agent, _ in _declaring(session, root, version).values()]
+
+
+def _declaring(
+    session: Session, root: Session, version: int | None
+) -> dict[str, tuple[AgentSpec, bool]]:
+    """Each of those under a key of its own, with whether it is an admin's."""
     found = {}
     for member in (root, session):
         same = member.agent_id == session.agent_id
-        top = session.agent.definition(version).spec if same else member.agent.definition().spec
-        for agent in filter(None, (top, top.sub_agent(member.sub_agent_name or ""))):
-            found[f"{member.agent_id}/{agent.name}"] = agent
+        top = session.agent.definition(version) if same else member.agent.definition()
+        for agent in filter(None, (top.spec, top.spec.sub_agent(member.sub_agent_name or ""))):
+            found[f"{member.agent_id}/{agent.name}"] = agent, top.trusted
     return found
-
-
-def sandbox_of(session: Session, sandbox: Sandbox) -> Sandbox:
-    """`sandbox` as the session's `enforce_sandbox` policies leave it."""
-    rules = in_force(session, session.root if session.parent_id else session)
-    return registry.enforce_sandbox(sandbox, (rule.spec for rule in rules))

@@ -88,7 +88,7 @@ class Screen:
         If labels or state changed in between, the policies run again on the new ones, so no
         update is lost. `call` is the tool call that the event is about.
         """
-        agents = rules.agents_over(self._hold.session, self._hold.root, self._version).values()
+        agents = rules.agents_over(self._hold.session, self._hold.root, self._version)
         label_values = {key: v for agent in agents for key, v in agent.label_values.items()}
         judge = self._judge()
         while True:

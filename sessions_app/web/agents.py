@@ -68,7 +68,7 @@ def new(request: PageRequest) -> HttpResponse:
 def detail(request: PageRequest, agent_id: str) -> HttpResponse:
     agent = access.agent_for(request.user.pk, agent_id)
     version = _version(request, agent)
-    files = masking.mask(catalog.files_of(agent, version))
+    files = catalog.masked_files(agent, version)
     root = find_root(Source(files))[0]
     name = request.GET.get("file", root)
     if name not in files:

@@ -267,3 +267,14 @@ def test_a_terminal_that_lost_its_seat_without_an_eviction_gets_it_back(
     terminal.hook("PostToolUse")
 
     assert place.holder == terminal.id
+
+
+def test_nobody_starts_in_an_environment_just_because_they_were_added(person):
+    stranger, bob = person(), person()
+    theirs = Place(stranger)
+    theirs.do("members", user=bob.name)
+    theirs.do("facts", title="Deploy on Fridays")
+    assert "Fridays" not in Terminal(bob).greeting
+    assert theirs.list("agents") == []
+    ok(bob.post(f"{theirs.path}/default"))
+    assert "Fridays" in Terminal(bob).greeting

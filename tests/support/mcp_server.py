@@ -44,8 +44,8 @@ def picture() -> Image:
 
 
 @server.tool()
-def refuse() -> str:
-    raise ToolError("not today")
+def refuse(reason: str = "not today") -> str:
+    raise ToolError(reason)
 
 
 @server.tool()

@@ -33,11 +33,12 @@ def run(request: Request, listener: Listener, abort: Abort) -> Answer:
 
 def _converse(launch: Launch) -> Spend | None:
     executor = launch.request.executor
-    if not (found := executor.command and shutil.which(executor.command[0])):
+    name = executor.command[0] if executor.command else ""  # Its arguments may hold a key.
+    if not (found := shutil.which(name)):
         raise ModelError(
             "harness_not_configured",
-            f"executor.command must name an installed ACP agent, not {' '.join(executor.command)!r}"
-            ". For example: npm install -g @agentclientprotocol/claude-agent-acp",
+            f"executor.command must name an installed ACP agent, not {name!r}. "
+            "For example: npm install -g @agentclientprotocol/claude-agent-acp",
         )
     program = Path(found).absolute()
     packages = [path for path in program.resolve().parents if path.name == "node_modules"]

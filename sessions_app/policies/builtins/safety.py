@@ -3,12 +3,12 @@
 import hashlib
 import json
 import re
-from pathlib import PurePosixPath
 from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from omnigent.core.text import Json, cut
+from sessions_app.agents.privileges import leaves_workspace
 from sessions_app.agents.spec import Sandbox
 from sessions_app.policies.builtins.base import (
     READ_TOOLS,
@@ -156,13 +156,26 @@ class EnforceSandbox(Builtin):
             forced["write_files"] = ()
         return sandbox.model_copy(update={"enabled": self.sandbox_type != "none", **forced})
 
-    @property
-    def reaches_out(self) -> bool:
-        """Whether it gives tools more than the workspace."""
-        paths = map(PurePosixPath, (*(self.write_paths or ()), *(self.read_paths or ())))
-        return bool(
-            self.sandbox_type == "none"
-            or self.allow_network
-            or self.env_passthrough
-            or any(str(path).startswith(("/", "~", "$")) or ".." in path.parts for path in paths)
-        )
+    def within(self, sandbox: Sandbox, *, frozen_paths: bool = False) -> "EnforceSandbox":
+        """Without what would give `sandbox` more than its workspace, or any more `frozen_paths`."""
+        kept: Json = {}
+        if sandbox.enabled:
+            kept["sandbox_type"] = "auto"
+        if self.allow_network:
+            kept["allow_network"] = None
+        if self.env_passthrough:
+            names = (name for name in self.env_passthrough if name in sandbox.env_passthrough)
+            kept["env_passthrough"] = tuple(names)
+        for key in ("write_paths", "read_paths"):
+            if paths := getattr(self, key):
+                kept[key] = tuple(
+                    path
+                    for path in paths
+                    if path in getattr(sandbox, key) or not (frozen_paths or leaves_workspace(path))
+                )
+        return self.model_copy(update=kept)
+
+    def reaches_out(self, *, frozen_paths: bool = False) -> bool:
+        """Whether `within` takes anything from what it does to a default sandbox."""
+        plain = Sandbox()
+        return self.apply(plain) != self.within(plain, frozen_paths=frozen_paths).apply(plain)

@@ -4,6 +4,7 @@ import pytest
 from omnigent.core.errors import Forbidden, Invalid
 from sessions_app.agents.spec import PolicySpec, Sandbox
 from sessions_app.policies import registry
+from sessions_app.policies.builtins.safety import EnforceSandbox
 from tests.support.policies import BUILTINS, FIXED, OWN, builtin
 
 
@@ -69,11 +70,21 @@ def test_the_catalogue_describes_every_handler():
 
 def test_enforce_sandbox_overrides_what_it_names_and_the_last_one_wins():
     loose = Sandbox(enabled=False, allow_network=True, read_paths=("/srv",), write_files=("a",))
-    policies = [
-        builtin("safety.enforce_sandbox", write_paths=["."], allow_network=False),
-        builtin("safety.ask_on_os_tools"),
-        builtin("safety.enforce_sandbox", write_paths=["out"]),
-    ]
-    assert registry.enforce_sandbox(loose, policies) == Sandbox(
+    first = EnforceSandbox(write_paths=["."], allow_network=False).apply(loose)
+    assert EnforceSandbox(write_paths=["out"]).apply(first) == Sandbox(
         enabled=True, allow_network=False, read_paths=("/srv",), write_paths=("out",)
     )
+
+
+def test_enforce_sandbox_without_privilege_keeps_only_what_the_agent_has():
+    has = Sandbox(read_paths=("/srv", "/opt"), env_passthrough=("A", "B"))
+    wide = EnforceSandbox(
+        sandbox_type="none",
+        allow_network=True,
+        read_paths=["/srv", "/home"],
+        write_paths=["out", "../up"],
+        env_passthrough=["B", "C"],
+    )
+    left = {"read_paths": ("/srv",), "env_passthrough": ("B",)}
+    assert wide.within(has).apply(has) == Sandbox(write_paths=("out",), **left)
+    assert wide.within(has, frozen_paths=True).apply(has) == Sandbox(**left)
