@@ -18,7 +18,7 @@ class Conversation:
     def __init__(self, apis, name, over):
         self.session_id = None
         self.accepted, self.events, self.errors = [], [], []
-        self.finished = False
+        self.finished, self._statuses = False, []
         self._apis, self._name, self._over = apis, name, over
         self._dice = random.Random(name)
 
@@ -62,9 +62,16 @@ class Conversation:
             self.finished = self._caught_up()
 
     def _caught_up(self):
-        """A new stream begins by saying how far the events go."""
-        for event in self._read(0):
-            return event["last_event_id"] <= (self.events[-1][0] if self.events else 0)
+        """Whether we have all events, and they leave no session at work.
+
+        A root reads `failed` while its children go on, and their results wake it again.
+        """
+        for event in self._read(0):  # A new stream begins by saying how far the events go.
+            last = event["last_event_id"]
+            if last > (self.events[-1][0] if self.events else 0):
+                return False
+            statuses = {who: status for number, who, status in self._statuses if number <= last}
+            return set(statuses.values()) <= {"idle", "failed"}
         return False
 
     def _try(self, request):
@@ -80,6 +87,8 @@ class Conversation:
     def _watch(self):
         while not (self.finished or self._over.is_set()):
             for event in self._read(self.events[-1][0] if self.events else 0):
+                if event["type"] == "session.status":
+                    self._statuses.append((event["id"], event["conversation_id"], event["status"]))
                 if event["id"] is not None:
                     self.events.append((event["id"], event["type"]))
                 if self.finished:

@@ -19,7 +19,7 @@ from tests.support.database import rows
 from tests.support.waiting import until
 
 LEASE = 3
-REST = 1  # Seconds after a fault, or its part would hardly ever get anything done.
+REST = 2  # Seconds after a fault, or its part would hardly ever get anything done.
 
 # How often a minute each part suffers each fault.
 WEB = {"kill": 2, "drain": 1, "freeze": 4}
@@ -107,7 +107,7 @@ class Cluster:
                     self._mind.coming.append(fault)
                 else:
                     getattr(self, fault)(part, seconds)
-                    time.sleep(REST)
+                    time.sleep(REST if part in self.parts else REST / 2)
                 done.append(f"{fault} {part.split()[0]}")
             return done
 
