@@ -31,7 +31,9 @@ def running(runner_id: str | None = None) -> Iterator[str]:
     """Run turns for the block. Afterwards, steps in hand get some time to finish."""
     if not settings.REDIS_URL:
         runner_id = LOCAL_RUNNER
-        recovery.take_over()
+        if recovery.take_over():
+            # Now, before clients return: an import crawls while their requests compete with it.
+            registry.preload()
     keeper = Keeper(runner_id or f"runner_{new_id()}", tasks.run_turn.run)
     current_app.conf["keeper"] = keeper
     worker = current_app.WorkController(

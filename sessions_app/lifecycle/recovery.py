@@ -73,8 +73,12 @@ def hand_back_all(runner_id: str) -> None:
     sweep(running, "session__root_id", hand_back)
 
 
-def take_over() -> None:
-    """For the only runner that there can be: no earlier lease or broker message is alive."""
+def take_over() -> int:
+    """For the only runner that there can be: no earlier lease or broker message is alive.
+
+    Gives the number of turns that are now due.
+    """
     with write_tx():
         Runner.live().update(online_until=timezone.now())
-        Turn.objects.filter(due_at__isnull=False).update(due_at=timezone.now() - BROKER_DELAY)
+        due = Turn.objects.filter(due_at__isnull=False)
+        return due.update(due_at=timezone.now() - BROKER_DELAY)

@@ -34,8 +34,9 @@ def after_a_runner_dies(server, api, model):
 
 def after_a_restart(server, api, model):
     agent, _ = mid_turn(api, model)
-    server.restart()
+    server.stop()
     began = time.monotonic()
+    server.start()
     agent.wait(2)
     return time.monotonic() - began
 
@@ -43,7 +44,7 @@ def after_a_restart(server, api, model):
 def main():
     for what, mode, measure in (
         ("From a runner's death", "postgres", after_a_runner_dies),
-        ("From the default mode's `Serving on`", "default", after_a_restart),
+        ("From starting the default mode again", "default", after_a_restart),
     ):
         with (
             tempfile.TemporaryDirectory() as folder,
