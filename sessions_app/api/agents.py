@@ -1,15 +1,19 @@
 """Routes for agents. No answer holds a key."""
 
-from django.http import HttpResponse
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
 from django.utils.http import content_disposition_header
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from omnigent.core.errors import NotFound
 from omnigent.core.text import Json
 from sessions_app import access, catalog, wire
 from sessions_app.access import Level
 from sessions_app.agents import archive
+from sessions_app.api import unsupported
 from sessions_app.api.base import View
 from sessions_app.api.paging import PageQuery, each, page
 from sessions_app.api.parsing import Shape
@@ -87,6 +91,11 @@ class AgentDetail(View):
             sessions.delete_all(agent.sessions.filter(owner=self.user))
         catalog.remove(agent, self.user)
         return Response({"id": agent_id, "object": "agent.deleted", "deleted": True})
+
+    def http_method_not_allowed(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        if request.method == "PATCH":
+            raise NotFound(unsupported.explain(request.path, "PATCH"))
+        return super().http_method_not_allowed(request, *args, **kwargs)
 
 
 class SessionAgent(View):

@@ -85,7 +85,7 @@ def _problems(detail: Any, place: list[str | int]) -> Iterator[Json]:
 
 
 def not_found(request: HttpRequest, exception: Exception) -> JsonResponse:
-    return answer(NotFound(unsupported.explain(request.path)))
+    return answer(NotFound(unsupported.explain(request.path, str(request.method))))
 
 
 def server_error(request: HttpRequest) -> JsonResponse:

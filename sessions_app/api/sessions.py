@@ -7,12 +7,12 @@ from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from omnigent.core.errors import Invalid
+from omnigent.core.errors import Invalid, NotFound
 from omnigent.core.text import Json
 from sessions_app import access, catalog, search, wire
 from sessions_app.access import Level
 from sessions_app.api import session_fields as fields
-from sessions_app.api import snapshots
+from sessions_app.api import snapshots, unsupported
 from sessions_app.api.agents import uploaded_files
 from sessions_app.api.base import View
 from sessions_app.api.errors import describe
@@ -116,6 +116,8 @@ def _created(session: Session, user: User, warnings: list[str]) -> Response:
 
 class SessionDetail(View):
     def get(self, request: Request, session_id: str) -> Response:
+        if session_id == "projects":
+            raise NotFound(unsupported.explain(request.path, "GET"))
         query = SnapshotQuery.read(request.query_params, "query")
         return Response(snapshots.snapshot(self.session(), self.user, **query))
 

@@ -10,12 +10,12 @@ _ADVICE = {
         "start runners with the `runner` command"
     ),
     "scheduled-tasks": "give the agent `timers: true`, or call the `run` command from cron",
-    f"projects|{_SESSION}read-state": "group and mark sessions with labels",
+    f"(sessions/)?projects|{_SESSION}read-state": "group and mark sessions with labels",
     f"{_SESSION}labels": "labels are in the session, and PATCH changes them",
     f"{_SESSION}resources/(terminals|github)|{_SESSION}resources$": (
         "a session's resources are `files` and `environments`"
     ),
-    f"mcp|agents/[^/]+/config|{_SESSION}agent/mcp-servers": (
+    f"mcp|agents/[^/]+(/config|$)|{_SESSION}agent/mcp-servers": (
         "change the agent's file, and PUT it to /v1/sessions/{id}/agent"
     ),
     f"{_SESSION}(agent-title|auto-title|model-override)": "PATCH the session",
@@ -28,9 +28,9 @@ _ADVICE = {
 }
 
 
-def explain(path: str) -> str:
+def explain(path: str, method: str) -> str:
     """Why nothing is at `path`."""
     for pattern, advice in _ADVICE.items():
         if re.match(f"/v1/({pattern})(/|$)", path):
-            return f"This server does not support Omnigent's route {path}: {advice}."
+            return f"This server does not support Omnigent's route {method} {path}: {advice}."
     return f"There is no route {path}."

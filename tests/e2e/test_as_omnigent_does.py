@@ -198,6 +198,17 @@ def test_a_route_that_we_lack_says_so(api, path, advice):
     assert advice in answer.json()["error"]["message"]
 
 
+@pytest.mark.parametrize(
+    ("method", "path", "advice"),
+    [("get", "/v1/sessions/projects", "with labels"), ("patch", "/v1/agents/a", "PUT it")],
+)
+def test_so_does_one_that_shares_its_path_with_ours(api, method, path, advice):
+    answer = getattr(api, method)(path)
+
+    assert (answer.status_code, answer.json()["error"]["code"]) == (404, "not_found")
+    assert re.search(f"does not support .*{advice}", answer.json()["error"]["message"])
+
+
 def test_a_key_with_no_effect_gives_a_warning(api, actor):
     uploaded = ok(api.upload(actor().file, host_type="managed", project_id=None))
     body = {"agent_id": uploaded["agent_id"], "git": {"branch_name": "b"}}
