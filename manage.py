@@ -3,6 +3,7 @@
 
 import os
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 if __name__ == "__main__":
@@ -10,6 +11,9 @@ if __name__ == "__main__":
     venv = Path(__file__).resolve().parent / ".venv"
     if sys.prefix == sys.base_prefix and venv.exists():
         os.execv(venv / "bin/python", [venv / "bin/python", *sys.argv])
+
+    if find_spec("django") is None:
+        sys.exit(f"The dependencies are not installed. Run `make install` in {venv.parent}.")
 
     from omnigent.cli import main
 

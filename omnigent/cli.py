@@ -21,7 +21,7 @@ To begin:
 
     name: lead
     prompt: Answer briefly.
-    executor: {{harness: openai-agents, model: gpt-5}}
+    executor: {{harness: openai-agents, model: gpt-5.4}}
 
 Commands:
 {commands}
@@ -55,7 +55,12 @@ def main() -> None:
     if arguments in (["--version"], ["version"]):  # Django would give its own.
         print(f"omnigent-django {__version__}")
         return
+    if arguments[:1] == ["runserver"]:
+        sys.exit("Use `serve`: Django's `runserver` would run no turns and serve no streams.")
     if known.data_dir:
         os.environ["OMNIGENT_DATA_DIR"] = known.data_dir
     os.environ["DJANGO_SETTINGS_MODULE"] = "omnigent.settings"
-    _CommandLine([sys.argv[0], *arguments]).execute()
+    try:
+        _CommandLine([sys.argv[0], *arguments]).execute()
+    except KeyboardInterrupt:
+        sys.exit("Interrupted.")

@@ -36,8 +36,10 @@ def hosted(host: str, port: int, *, runner: bool = True, announce: bool = True) 
         if not settings.REDIS_URL:
             lock = datadir.try_lock(settings.DATA_DIR / "serve.lock")
             if lock is None:
+                where = datadir.last_url(settings.DATA_DIR) or "an address not yet known"
                 raise Conflict(
-                    f"A server is already using {settings.DATA_DIR}. Try another --data-dir."
+                    f"A server is already using {settings.DATA_DIR}, at {where}. "
+                    "Stop it first, or give this one another --data-dir and --port."
                 )
             stack.enter_context(lock)
         listener = stack.enter_context(_listen(host, port))
@@ -77,7 +79,10 @@ def _listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family, backlog=4096)
     except (OSError, OverflowError) as error:
-        raise Invalid(f"Cannot listen on {host}:{port}: {error}. Try another --port.") from None
+        cause = str(error).partition(" (while ")[0]
+        raise Invalid(
+            f"Cannot listen on {host}:{port}: {cause}. Choose a port with --port or OMNIGENT_PORT."
+        ) from None
     if hasattr(socket, "TCP_USER_TIMEOUT"):  # Linux then drops a client that has stopped reading.
         stall = int(settings.STALL_SECONDS * 1000)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, stall)

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from django.contrib.auth.models import User
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from omnigent.core.db import AWAY
 from omnigent.core.errors import Refusal
+from sessions_app import accounts
 
 
 class Command(BaseCommand):
@@ -29,6 +31,14 @@ class Command(BaseCommand):
             help="the data folder (default: OMNIGENT_DATA_DIR, else your user's)",
         )
         return parser
+
+    def user(self, name: str) -> User:
+        """Says so when it makes the user, since the name may be a slip."""
+        known = name == accounts.ADMIN or User.objects.filter(username=name).exists()
+        user = accounts.user_named(name)
+        if not known:
+            self.stderr.write(f"Made the user {name}, who is no admin.", str)
+        return user
 
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:

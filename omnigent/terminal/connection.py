@@ -18,6 +18,8 @@ PATIENCE = 60  # Seconds to wait for a server that is starting or stopping.
 
 
 class Connection(ExitStack):
+    borrowed: str | None  # The server's address, if it is another process.
+
     def __enter__(self) -> "Connection":
         self._hosted_at: str | None = None
         self._connect()
@@ -27,6 +29,7 @@ class Connection(ExitStack):
         deadline = time.monotonic() + PATIENCE
         while time.monotonic() < deadline:
             if url := self._host() or datadir.last_url(settings.DATA_DIR):
+                self.borrowed = None if self._hosted_at else url
                 token = (settings.DATA_DIR / "token").read_text().strip()
                 headers = {"Authorization": f"Bearer {token}"}
                 client = httpx2.Client(

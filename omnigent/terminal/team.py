@@ -1,5 +1,6 @@
 """A tree of sessions as its events describe it, drawn for a terminal."""
 
+import math
 import re
 import time
 from dataclasses import dataclass, field
@@ -86,6 +87,21 @@ class Team:
                 member.become(ending if status == "idle" else status)
                 return member
         return None
+
+    def trouble(self, event: Json) -> str | None:
+        """Why a member waits, or why a child failed, which its parent may not pass on."""
+        member = self._members.get(event.get("conversation_id", ""))
+        match event:
+            case {"type": "response.retry", "error": {"message": cause}} if member:
+                attempt = f"Attempt {event['attempt']} of {event['max_attempts']}"
+                cause += f" {attempt} follows in {math.ceil(event['delay_seconds'])} s."
+            case {"type": "session.status", "error": {"message": cause}} if (
+                member and member is not self.root
+            ):
+                pass
+            case _:
+                return None
+        return printable(f"{member.title}: {cause}")
 
     def __rich__(self) -> Table:
         table = Table.grid(padding=(0, 2))

@@ -22,6 +22,8 @@ def watch(server: Connection, team: Team) -> None:
             changed = team.hear(event)
             if changed and not console.is_terminal:
                 console.out(str(changed), highlight=False)
+            if trouble := team.trouble(event):
+                console.out(trouble, style="yellow", highlight=False)
             if root.state in FINISHED:
                 break
             if (

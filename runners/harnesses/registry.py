@@ -16,8 +16,11 @@ MODULES = {
     "codex": "programs.codex",
     "acp": "programs.acp",
 }
-# The package that a harness needs, and the extra that brings it.
-EXTRAS = {"claude-sdk": ("claude_agent_sdk", "claude"), "codex": ("codex_cli_bin", "codex")}
+# The module that a harness needs, and the package that brings it.
+EXTRAS = {
+    "claude-sdk": ("claude_agent_sdk", "claude-agent-sdk"),
+    "codex": ("codex_cli_bin", "openai-codex"),
+}
 
 
 def harness_for(executor: Executor) -> Harness:
@@ -31,8 +34,8 @@ def harness_for(executor: Executor) -> Harness:
     if not _installed(executor.harness):
         raise ModelError(
             "harness_not_configured",
-            f"The harness {executor.harness!r} is not installed. In the server's environment, run: "
-            f"pip install 'omnigent-django[{EXTRAS[executor.harness][1]}]'",
+            f"The harness {executor.harness!r} is not installed. With the server's own pip, run: "
+            f"pip install {EXTRAS[executor.harness][1]}",
         )
     if module == "responses" and not executor.use_responses:
         module = "chat"

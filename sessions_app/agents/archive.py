@@ -79,7 +79,11 @@ def read_path(path: Path) -> dict[str, bytes]:
             return _read_files(path, _walk(path))
         content = _read_files(path.resolve().parent, [path.resolve()]).popitem()[1]
         if path.suffix.lower() not in YAML_SUFFIXES:
-            return unpack(content)
+            try:
+                return unpack(content)
+            except Invalid as error:
+                cause = f"is not named .yaml or .yml, so it is read as an archive: {error.message}"
+                raise refusal(clean(path.name), cause) from None
         root = Source({path.name: content}).yaml(path.name)
         if path.name == CONFIG and root.get("spec_version").value is not None:
             return read_path(path.parent)

@@ -47,7 +47,7 @@ class Login(views.LoginView):
 def link(request: HttpRequest, secret: str) -> HttpResponse:
     user = accounts.redeem_link(secret)
     if user is None:
-        message = "This link was used or has expired. The command `omnigent login` prints another."
+        message = "This link was used or has expired. The `login` command prints another."
         return error_page(request, Forbidden(message))
     auth.login(request, user)
     request.session[LINK_USED_AT] = time.time()

@@ -3,11 +3,12 @@
 import json
 import re
 import signal
+from functools import partial
 
 import httpx2
 import pytest
 
-from tests.support.agents import calls, function
+from tests.support.agents import calls, function, task
 from tests.support.api import message, ok
 from tests.support.model import Reply, call
 
@@ -42,7 +43,7 @@ def test_the_first_start_and_the_accounts_that_follow(own_server):
             assert browser.get("/v1/me").status_code == 401
 
     second = server.manage("serve", "--port", 0)
-    assert (second.returncode, "already using" in second.stderr) == (1, True)
+    assert (second.returncode, f"at {server.url}. Stop it" in second.stderr) == (1, True)
     assert server.stop(signal.SIGINT) == [0]
 
 
@@ -106,6 +107,61 @@ def test_run_exits_non_zero_with_the_cause(server, actor, tmp_path):
         result = server.manage("run", agent, "Go.")
         assert (result.returncode, result.stdout) == (1, "")
         assert cause in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["runserver"], "Use `serve`"),
+        (["run", "README.md", "Go."], "README.md: is not named .yaml"),
+        (["run", "demo", "Go.", "--file", "docs"], "--workspace"),
+        (["run", "demo", "Go.", "--workspace", "nowhere"], "nowhere: no such folder"),
+    ],
+)
+def test_a_slip_is_explained(server, arguments, advice):
+    result = server.manage(*arguments)
+
+    assert (result.returncode, result.stdout) == (1, "")
+    assert advice in result.stderr
+
+
+def test_a_new_name_is_said_to_be_a_new_user(server):
+    first, second = server.manage("token", "lcoal"), server.manage("login", "lcoal")
+
+    assert ("Made the user lcoal" in first.stderr, second.stderr) == (True, "")
+
+
+def test_run_says_that_a_running_server_lacks_the_terminals_key(server, model):
+    env = {"OPENAI_API_KEY": "sesame", "OPENAI_BASE_URL": model.url}
+
+    result = server.manage("run", "examples/research.yaml", "Go.", env=env)
+
+    assert "Set OPENAI_API_KEY" in result.stderr
+    assert f"server at {server.url}, which does not see" in result.stderr
+
+
+def test_run_shows_why_a_child_failed(server, actor, tmp_path):
+    child = actor("clerk", call="task").says(Reply("Out of ink.", status=400))
+    lead = actor(tools={"clerk": child}).says(calls(task("clerk", "Write.")), "All is well.")
+
+    result = server.manage("run", saved(tmp_path, lead), "Go.")
+
+    assert (result.returncode, result.stdout) == (0, "All is well.\n")
+    assert re.search(r"(?m)^clerk:.*Out of ink", result.stderr)
+
+
+def test_run_shows_retries_and_ctrl_c_stops_the_team(server, api, actor, tmp_path):
+    patient = {"retry": {"max_retries": 100, "backoff_base_s": 1, "backoff_max_s": 1}}
+    agent = actor(executor=patient).always(Reply("Slow down.", status=429))
+    # A shell has its background jobs ignore SIGINT, and their children inherit that.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    run = server.spawn("run", saved(tmp_path, agent), "Go.", preexec_fn=heed)
+
+    run.wait_for(r"Slow down.* Attempt \d+ of 101 follows in")
+
+    assert (run.stop(signal.SIGINT), run.output.endswith("Cancelled.\n")) == (1, True)
+    page = re.search(f"In the browser: {server.url}(/sessions/\\w+)", run.output)[1]
+    assert ok(api.get(f"/v1{page}"))["status"] == "idle"
 
 
 @pytest.mark.parametrize(

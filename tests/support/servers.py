@@ -61,10 +61,10 @@ class Server:
         runner.id = runner.wait_for(r"Runner (\S+) is online")[1]
         return runner
 
-    def spawn(self, *arguments, env=None):
+    def spawn(self, *arguments, env=None, **options):
         log = self.folder / f"{next(self._numbers)}-{arguments[0]}.log"
         command = [sys.executable, "manage.py", *arguments]
-        process = Process(command, log, self.env | (env or {}), self.source)
+        process = Process(command, log, self.env | (env or {}), self.source, **options)
         self.processes.append(process)
         return process
 

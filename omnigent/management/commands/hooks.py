@@ -31,7 +31,7 @@ class Command(base.Command):
 
     def handle(self, *, user: str, environment: str | None, url: str | None, **more: Any) -> str:
         startup.prepare()
-        owner = accounts.user_named(user)
+        owner = self.user(user)
         if environment and not environments.lookup(owner, environment):
             environment = operations.run("environment.create", owner, name=environment).name
         url = url or settings.PUBLIC_URL or datadir.last_url(settings.DATA_DIR)

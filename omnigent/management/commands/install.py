@@ -13,7 +13,7 @@ from sessions_app.agents import archive, variables
 
 
 class Command(base.Command):
-    help = "Install an agent for everyone, with its ${VAR} filled in, or a new version of it."
+    help = "Install an agent for everyone, or a new version of it. Each ${VAR} is filled in."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument(

@@ -21,4 +21,4 @@ class Command(base.Command):
     def handle(self, *, name: str, **_: Any) -> str:
         startup.prepare()
         url = datadir.last_url(settings.DATA_DIR) or f"http://127.0.0.1:{settings.PORT}"
-        return accounts.login_link(url, accounts.user_named(name))
+        return accounts.login_link(url, self.user(name))

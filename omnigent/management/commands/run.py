@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from django.conf import settings
 from django.core.management.base import CommandError, CommandParser
 
 from omnigent import hosting
@@ -21,14 +22,14 @@ from sessions_app.agents import archive, variables
 
 class Command(base.Command):
     help = (
-        "Give an agent a prompt, show its team at work on stderr, and print its final answer. "
-        "Uses the running server, or else hosts the engine itself."
+        "Give an agent a prompt, and print its final answer. Its team shows on stderr, and Ctrl-C "
+        "stops it. A server that is running does the work, with its own API keys; else this does."
     )
 
     def add_arguments(self, parser: CommandParser) -> None:
         add = parser.add_argument
         add("agent", metavar="AGENT", help="an installed name, a YAML file or a bundle's folder")
-        add("prompt", metavar="PROMPT", help="the first message")
+        add("prompt", metavar="PROMPT", help="the first message, in quotes")
         add(
             "--file",
             metavar="F",
@@ -52,7 +53,10 @@ class Command(base.Command):
         **_: Any,
     ) -> None:
         if missing := [path for path in files if not path.is_file()]:
-            raise Invalid(f"--file {missing[0]}: there is no such file.")
+            cause = "a folder goes in --workspace" if missing[0].is_dir() else "no such file"
+            raise Invalid(f"--file {missing[0]}: {cause}.")
+        if workspace and not workspace.is_dir():
+            raise Invalid(f"--workspace {workspace}: no such folder.")
         fields = {"workspace": str(workspace.resolve())} if workspace else {}
         with Connection() as server:
             found = self._find(server, agent)
@@ -62,6 +66,9 @@ class Command(base.Command):
             path, team = f"/v1/sessions/{session_id}", Team(session_id, found["name"])
             _send(server, path, prompt, files)
             try:
+                if server.borrowed:
+                    page = f"{settings.PUBLIC_URL or server.borrowed}/sessions/{session_id}"
+                    self.stderr.write(f"In the browser: {page}", str)
                 watch(server, team)
             except KeyboardInterrupt:
                 server.call("POST", f"{path}/events", json={"type": "stop_session"})
@@ -78,7 +85,7 @@ class Command(base.Command):
             self.stdout.write(printable(answer) if sys.stdout.isatty() else answer)
         self.stdout.flush()
         if root.state != "completed":
-            raise CommandError(printable(root.error["message"]) if root.error else "Cancelled.")
+            raise CommandError(_cause(root.error, server) if root.error else "Cancelled.")
 
     def _find(self, server: Connection, name: str) -> Json:
         installed = server.call("GET", "/v1/agents", params={"limit": 1000})["data"]
@@ -93,6 +100,16 @@ class Command(base.Command):
         for warning in agent["warnings"]:
             self.stderr.write(f"Warning: {warning}")
         return agent
+
+
+def _cause(error: Json, server: Connection) -> str:
+    message = printable(error["message"])
+    if server.borrowed and error["code"] == "harness_not_configured":
+        message += (
+            f"\nThis ran on the server at {server.borrowed}, which does not see this terminal's "
+            "variables. To set one, start the server again with it."
+        )
+    return message
 
 
 def _send(server: Connection, path: str, prompt: str, files: list[Path]) -> None:

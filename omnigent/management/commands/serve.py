@@ -46,6 +46,8 @@ class Command(base.Command):
                 self.stdout.write(f"The admin's API token is in {settings.DATA_DIR / 'token'}")
                 if (admin := accounts.admin()).last_login is None:
                     self.stdout.write(f"Log in, once, with {accounts.login_link(url, admin)}")
+                else:
+                    self.stdout.write("The `login` command prints a new login link")
             self.stdout.flush()
             close_old_connections()
             await_stop()

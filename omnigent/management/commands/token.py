@@ -10,13 +10,13 @@ from sessions_app import accounts
 
 
 class Command(base.Command):
-    help = "Print a new API token for a user, who is made, as no admin, if there is none."
+    help = "Print a new API token. A name that is not known becomes a user, who is no admin."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument(
-            "name", metavar="NAME", help=f"the user; the first admin is `{accounts.ADMIN}`"
+            "name", metavar="NAME", nargs="?", default=accounts.ADMIN, help="default: the admin"
         )
 
     def handle(self, *, name: str, **_: Any) -> str:
         startup.prepare()
-        return accounts.issue_token(accounts.user_named(name), "command line")
+        return accounts.issue_token(self.user(name), "command line")

@@ -164,10 +164,13 @@ def test_the_scripted_model_refuses_what_a_provider_would(model, wire, history):
 
 @pytest.mark.parametrize(
     ("harness", "package", "extra"),
-    [("claude-sdk", "claude_agent_sdk", "claude"), ("codex", "codex_cli_bin", "codex")],
+    [
+        ("claude-sdk", "claude_agent_sdk", "claude-agent-sdk"),
+        ("codex", "codex_cli_bin", "openai-codex"),
+    ],
 )
 def test_a_missing_extra_names_its_install_command(monkeypatch, harness, package, extra):
     monkeypatch.setitem(sys.modules, package, None)
     error = failure_of(Executor(harness=harness))
     assert (error.code, harness in available()) == ("harness_not_configured", False)
-    assert f"pip install 'omnigent-django[{extra}]'" in error.message
+    assert f"pip install {extra}" in error.message
