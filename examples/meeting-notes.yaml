@@ -2,7 +2,7 @@
 # Needs Ollama with a context of 32,768 tokens, and an admin to run it (the address is private).
 #
 #   ollama pull qwen3:8b && OLLAMA_CONTEXT_LENGTH=32768 ollama serve
-#   manage.py run examples/meeting-notes.yaml "Write the minutes" --file transcript.txt
+#   ./manage.py run examples/meeting-notes.yaml "Write the minutes" --file transcript.txt
 name: meeting-notes
 description: Turns a meeting's transcript into decisions, actions and open questions.
 prompt: |

@@ -1,8 +1,8 @@
 # A lead on OpenAI has Claude Code write a change and Codex review it, in one sandboxed workspace.
 # Needs OPENAI_API_KEY and ANTHROPIC_API_KEY in the server's environment, and:
 #
-#   pip install 'omnigent-django[claude,codex]'
-#   manage.py run examples/mixed-team.yaml "Add a --json flag, with a test" --workspace ~/my-project
+#   .venv/bin/pip install claude-agent-sdk openai-codex
+#   ./manage.py run examples/mixed-team.yaml "Add a --json flag, with a test" --workspace ~/my-project
 name: mixed-team
 description: Has Claude Code write a change and Codex review it, until the review passes.
 prompt: |

@@ -1,7 +1,7 @@
 # Researches a question on the web from several sides at once, and has the draft checked.
 # Needs OPENAI_API_KEY in the server's environment.
 #
-#   manage.py run examples/research.yaml "Is a heat pump worth it in a house built in 1930?"
+#   ./manage.py run examples/research.yaml "Is a heat pump worth it in a house built in 1930?"
 name: research
 description: Researches a question from several sides and writes a checked brief with sources.
 prompt: |

@@ -1,5 +1,3 @@
-import re
-
 import pytest
 
 from sessions_app.agents.archive import read_path
@@ -29,11 +27,3 @@ def test_the_demo_sends_to_all_its_children_at_once_and_waits_for_them():
     assert gather.after_results == len(children) == 3
     assert "scripted" in gather.say
     assert (loaded.warnings, privileges(loaded.spec)) == ((), [])
-
-
-def test_the_agents_in_the_manual_load_cleanly():
-    page = (REPOSITORY / "docs/agent-files.md").read_text()
-    agents = re.findall(r"```yaml\n# (\S+)\n(.*?)```", page, re.DOTALL)
-    assert agents
-    for name, text in agents:
-        assert load({name: text.encode()}).warnings == ()

@@ -1,9 +1,10 @@
-"""docs/agent-files.md names every key that the parser asks for."""
+"""The manual names every key that the parser asks for."""
 
 import re
 
 from sessions_app.agents.section import Section
-from tests.unit.agents.writing import REPOSITORY, child, config, executor, single, spec_of
+from tests.support import manual
+from tests.unit.agents.writing import child, config, executor, single, spec_of
 
 # Every kind of block, so that the parser asks for each key that it knows. Free names start with x.
 EXECUTOR = executor(auth={"api_key": "k"}, price={"input": 1, "output": 1}, retry={}, extra={})
@@ -44,7 +45,8 @@ def test_no_key_is_left_out(monkeypatch):
     spec_of(SINGLE), spec_of(BUNDLE)
     asked = {key for section in sections for key in section._asked if not key.startswith("x")}
 
-    page = (REPOSITORY / "docs/agent-files.md").read_text()
+    sandbox_keys = manual.page("sandbox.md").partition("## Keys")[2].partition("\n## ")[0]
+    page = manual.page("agent-files.md") + sandbox_keys
     code = " ".join(re.findall(r"```.*?```|`.*?`", page, re.DOTALL))
     assert {"responder", "task_events", "cache_read", "after_results"} <= asked
     assert asked - set(re.findall(r"[\w-]+", code)) == set()
