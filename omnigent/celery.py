@@ -3,10 +3,17 @@
 from celery import Celery
 from django.conf import settings
 
+_broker = settings.REDIS_URL or "memory://localhost"
+
 # No Django fix-up: it would reconnect to the database around every task.
 app = Celery("omnigent", fixups=[], include=["runners.tasks"])
+# `result_backend` and `broker_url` would yield to another application's CELERY_* variables.
+app.backend_cls = "disabled"  # type: ignore[attr-defined]
 app.conf.update(
-    broker_url=settings.REDIS_URL or "memory://localhost",
+    broker_read_url=_broker,
+    broker_write_url=_broker,
+    # Unless it is told to, kombu checks no certificate.
+    broker_use_ssl=_broker.startswith("rediss:") and {"ssl_cert_reqs": "required"},
     broker_transport=None if settings.REDIS_URL else "omnigent.core.broker:Transport",
     broker_transport_options={
         "ack_emulation": False,
