@@ -16,6 +16,7 @@ from omnigent import datadir, startup
 from omnigent.asgi import application, streams
 from omnigent.core.errors import Conflict, Invalid
 from runners import worker
+from sessions_app import metrics
 
 EXIT_SECONDS = 3
 
@@ -44,6 +45,7 @@ def hosted(host: str, port: int, *, runner: bool = True, announce: bool = True) 
             stack.enter_context(lock)
         listener = stack.enter_context(_listen(host, port))
         startup.prepare()
+        stack.enter_context(metrics.reporting())
         if runner:
             stack.enter_context(worker.running())
         url = _url(host, listener.getsockname()[1])

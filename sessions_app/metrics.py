@@ -2,6 +2,8 @@
 
 import threading
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from django.db import connection
@@ -51,16 +53,24 @@ HISTOGRAMS = QUEUE_WAIT, MODEL_LATENCY = (
 
 def _gather(metric: str, label: str, amount: float) -> None:
     with _lock:
-        if not _gathered:
-            timer = threading.Timer(GATHER_SECONDS, _store_in_thread)
-            timer.daemon = True
-            timer.start()
         _gathered[metric, label] += amount
 
 
-def _store_in_thread() -> None:
-    store()
-    connection.close()
+@contextmanager
+def reporting() -> Iterator[None]:
+    """During the block, `store` every few seconds."""
+    stopped = threading.Event()
+
+    def repeat() -> None:
+        while not stopped.wait(GATHER_SECONDS):
+            store()
+            connection.close()
+
+    threading.Thread(target=repeat, name="metrics", daemon=True).start()
+    try:
+        yield
+    finally:
+        stopped.set()
 
 
 def store() -> None:

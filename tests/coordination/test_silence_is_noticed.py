@@ -8,7 +8,6 @@ from django.core.wsgi import get_wsgi_application
 from django.db import connection
 from django.utils import timezone
 
-from sessions_app import metrics
 from sessions_app.coordination import sweeps
 from sessions_app.models import Runner
 from tests.support.api import Api
@@ -25,7 +24,6 @@ def api(transactional_db, settings):
     with Api("http://localhost", {}) as client:
         client._transport = httpx2.WSGITransport(get_wsgi_application())
         yield client
-    metrics.store()  # Or its timer would, in a test that has no database.
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from omnigent import hosting, startup
 from omnigent.core.errors import Invalid
 from omnigent.management import base
 from runners import worker
+from sessions_app import metrics
 
 
 class Command(base.Command):
@@ -27,7 +28,7 @@ class Command(base.Command):
             raise Invalid("Set REDIS_URL. Without it, `serve` runs the turns itself.")
         await_stop = hosting.stop_signal()
         startup.prepare()
-        with worker.running(runner_id) as runner_id:
+        with metrics.reporting(), worker.running(runner_id) as runner_id:
             self.stdout.write(f"Runner {runner_id} is online")
             self.stdout.flush()
             await_stop()
