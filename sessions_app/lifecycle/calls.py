@@ -64,7 +64,7 @@ def wait(tree: Tree, call: Call) -> None:
 def finish(tree: Tree, turn: Turn, call: Call, output: str) -> None:
     """Give a call its output. A guarded call is ready again, for its turn to screen that output."""
     if call.guarded:
-        write(call, state=Call.State.READY, output=clean(output))
+        write(call, state=Call.State.READY, output=clean(output), question=None)
     else:
         close(tree, turn, call, output)
 

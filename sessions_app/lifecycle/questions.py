@@ -78,7 +78,8 @@ def escalate(tree: Tree, parent: Session, child: Session | None = None) -> None:
 
 @prepared
 def _left_to(parent_id: str) -> QuerySet[Call]:
-    return _open().filter(turn__session__parent_id=parent_id, elicitations=None)
+    left = _open().filter(turn__session__parent_id=parent_id)
+    return left.exclude(elicitations__kind=Elicitation.Kind.QUESTION)
 
 
 def _open() -> QuerySet[Call]:

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.agents import calls, function, send, task
 from tests.support.model import Reply, call
+from tests.support.policies import fixed
 
 ASKS = {"interview": function("interview")}
 ASK_PARENT = call("sys_ask_parent", {"question": "Which colour?"})
@@ -171,3 +172,46 @@ def test_the_person_is_asked_if_the_parent_has_a_task_queued_behind_the_asker(
         "red",
         "Dry.",
     ]
+
+
+def test_a_question_that_needed_approval_still_reaches_the_person(api, actor):
+    gate = {"gate": fixed("ask", "tool_call", tools=["sys_ask_parent"])}
+    painter = actor("painter", policies=gate).says(calls(ASK_PARENT), repeat_output)
+    lead = actor("lead", tools={"painter": painter}).says(calls(send("painter", "Paint.")))
+    session = api.start(lead.file)
+    session.send("Go.")
+    session.resolve(session.asked())
+
+    request = session.asked()
+    session.resolve(request, content={"answer": "red"})
+    session.settled()
+
+    assert request["params"]["message"] == "Which colour?"
+    assert painter.requests[1].outputs == ["red"]
+
+
+@pytest.mark.parametrize("by", ["parent", "person"])
+def test_a_send_does_not_replace_an_answer_that_waits_for_approval(api, actor, by):
+    gate = {"gate": fixed("ask", "tool_result", tools=["sys_ask_parent"])}
+    asks = threading.Event()
+    painter = actor("painter", policies=gate).says(Reply(calls=[ASK_PARENT], hold=asks))
+    lead = actor("lead", tools={"painter": painter})
+    session = api.start(lead.says(calls(send("painter", "Paint.", "wall")), "Sent.").file)
+    session.send("Go.")
+    session.wait(lambda _: session.texts("assistant"))
+    if by == "parent":
+        lead.says(calls(send("painter", "red", "wall")))
+    asks.set()
+    if by == "person":
+        session.resolve(session.asked(), content={"answer": "red"})
+    approval = session.asked()
+    session.wait(lambda _: len(session.texts("assistant")) == 2)
+
+    lead.says(calls(send("painter", "Two coats.", "wall")), "Told.")
+    session.send("Tell it.")
+    session.wait(lambda _: "Told." in session.texts("assistant"))
+    session.resolve(approval)
+    session.settled()
+
+    assert painter.requests[1].outputs == ["red"]
+    assert painter.requests[-1].user_texts[-1] == "Two coats."
