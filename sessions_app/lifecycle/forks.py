@@ -30,7 +30,8 @@ def fork(
                 raise Invalid(
                     f"up_to_response_id: this session has no response {up_to_response_id}."
                 )
-            items = items.filter(seq__lte=last.seq)
+            # A message that was queued meanwhile is stored earlier, but comes after that response.
+            items = items.filter(seq__lte=last.seq).exclude(type="message", round__gt=last.round)
         copy = Session(
             owner=owner,
             agent=agent or source.agent,

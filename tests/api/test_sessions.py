@@ -1,10 +1,12 @@
 """Making, listing, changing and deleting sessions, with no turn run."""
 
 import secrets
+import threading
 
 import pytest
 
 from tests.support.api import Session, message, ok, text_of
+from tests.support.model import Reply
 
 UNRUNNABLE = {
     "config.yaml": {
@@ -211,3 +213,18 @@ def test_a_fork_copies_history_and_files_up_to_a_response(api, actor):
     assert agent.requests[-1].assistant_texts == ["First answer."]
     assert "heron" in agent.requests[-1].user_texts[0]
     assert agent.requests[-1].user_texts[1:] == ["Three."]
+
+
+def test_a_fork_leaves_out_a_message_that_its_last_response_did_not_see(api, actor):
+    release = threading.Event()
+    agent = actor().says(Reply("First answer.", hold=release), "Second answer.")
+    session = api.start(agent.file)
+    session.send("One.")
+    session.send("Two.")
+    release.set()
+    session.settled()
+    first = next(item for item in session.items("message") if item["role"] == "assistant")
+
+    fork = ok(session.post("/fork", {"up_to_response_id": first["response_id"]}))
+
+    assert list(map(text_of, Session(api, fork["id"]).items())) == ["One.", "First answer."]
