@@ -14,7 +14,7 @@ NO_PARAMETERS = {"type": "object", "properties": {}}
 
 def offer(work: Work) -> Iterator[Tool]:
     yield from (_tool(declared) for declared in work.spec.functions if not declared.callable)
-    yield from (_tool(FunctionTool(**sent)) for sent in work.turn.client_tools)
+    yield from (_tool(FunctionTool.model_validate_json(sent)) for sent in work.turn.client_tools)
 
 
 def _tool(declared: FunctionTool) -> Tool:

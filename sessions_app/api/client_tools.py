@@ -23,8 +23,11 @@ class ClientTool(Payload):
     function: Function
 
 
-def checked(given: list[Json], spec: AgentSpec) -> list[Json]:
-    """The name, description and parameters of each. Raises `Invalid`."""
+def checked(given: list[Json], spec: AgentSpec) -> list[str]:
+    """The name, description and parameters of each. Raises `Invalid`.
+
+    As JSON text, since PostgreSQL would reorder the properties of a schema.
+    """
     if len(given) > MAX_TOOLS:
         raise Invalid(f"tools: a message can bring at most {MAX_TOOLS}.")
     taken = {*spec.builtins, *(function.name for function in spec.functions if function.callable)}
@@ -39,5 +42,5 @@ def checked(given: list[Json], spec: AgentSpec) -> list[Json]:
         if (function.parameters or {}).get("type", "object") != "object":
             raise Invalid(f"tools.{index}.function.parameters.type must be `object`.")
         taken.add(function.name)
-        tools.append(function.model_dump(exclude_none=True))
+        tools.append(function.model_dump_json(exclude_none=True))
     return tools

@@ -15,18 +15,13 @@ from sessions_app.models import Item, Session
 TITLE_LENGTH = 60
 
 
-def post(
-    tree: Tree,
-    session: Session,
-    data: Json,
-    *,
-    author: str | None = None,
-    tools: Sequence[Json] = (),
-    model: str | None = None,
-) -> Item:
-    """Store a user's message, and promise it a response. Raises as `check` does."""
+def post(tree: Tree, session: Session, data: Json, **options: Any) -> Item:
+    """Store a user's message, and promise it a response. Raises as `check` does.
+
+    The options are those of `deliver`.
+    """
     check(tree, session, data)
-    return take(tree, session, data, author=author, tools=tools, model=model)
+    return take(tree, session, data, **options)
 
 
 def check(tree: Tree, session: Session, data: Json) -> None:
@@ -73,7 +68,7 @@ def deliver(
     data: Json,
     *,
     author: str | None = None,
-    tools: Sequence[Json] = (),
+    tools: Sequence[str] = (),
     model: str | None = None,
 ) -> Item:
     """`post` for a message that the server made, which needs no checks."""

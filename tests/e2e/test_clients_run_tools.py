@@ -115,3 +115,13 @@ def test_a_bad_tool_is_refused_with_its_message(api, actor, tools, cause):
     assert answer.status_code == 400
     assert cause in answer.json()["error"]["message"]
     assert session.items() == []
+
+
+@pytest.mark.both_modes
+def test_the_model_sees_a_sent_tools_parameters_in_their_order(api, actor):
+    properties = {name: {"type": "string"} for name in ("reasoning", "verdict", "by")}
+    agent = actor()
+    api.start(agent.file).send("Judge.", tools=[sent(parameters={"properties": properties})])
+
+    (tool,) = (tool for tool in agent.wait()[0].body["tools"] if tool["name"] == "weather")
+    assert list(tool["parameters"]["properties"]) == list(properties)
