@@ -45,7 +45,7 @@ def _run(keeper: Keeper, job: Job) -> None:
                 turn.run(Work(lease, abort), open_calls, keeper.draining.is_set)
     except AWAY as error:
         log.warning("Turn %s will be taken up again; the database said: %s", job.turn_id, error)
-    except Exception:
+    except BaseException:  # One that got past would cost the backlog a place for good.
         log.exception("Turn %s will be taken up again", job.turn_id)
     finally:
         close_old_connections()

@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 from omnigent.core.errors import Invalid, Refusal
 from omnigent.core.text import Json
 from runners.tools.base import Effect, Tool, Use
-from runners.tools.context import Context, with_context
+from runners.tools.context import Asked, Context, with_context
 from runners.work import Work
 from sessions_app.agents.spec import FunctionTool
 from sessions_app.signatures import Signature
@@ -63,7 +63,9 @@ def _run(use: Use, function: Function, arguments: Json) -> Any:
     def attempt(context: Context) -> Any:
         try:
             return to_jsonable_python(function(arguments, context), fallback=str)
-        except (Exception, SystemExit) as error:
+        except Asked:
+            raise
+        except BaseException as error:  # Such as `SystemExit`, or asyncio's `CancelledError`.
             raise Invalid(f"{type(error).__name__}: {error}") from error
 
     return with_context(use, attempt, may_ask=bool(function.contexts))

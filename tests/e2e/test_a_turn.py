@@ -218,3 +218,12 @@ def test_a_background_call_can_be_cancelled_and_wakes_nobody(api, actor, tmp_pat
         "Inbox is empty — no completed tasks.",
     )
     assert session.texts("user") == ["Go."]
+
+
+def test_a_tool_that_ends_in_a_cancellation_gets_an_error_output(api, actor):
+    session = api.start(
+        actor(tools={"give_up": function("give_up")}).says(calls(call("give_up"))).file
+    )
+    session.ask("Go.")
+
+    assert session.outputs() == ["Error: CancelledError: "]

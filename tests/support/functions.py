@@ -79,3 +79,9 @@ def garble(fail: bool) -> str:
     if fail:
         raise ValueError(text)
     return text
+
+
+async def give_up():
+    errand = asyncio.create_task(asyncio.sleep(60))
+    errand.cancel()
+    await errand
