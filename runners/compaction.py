@@ -58,7 +58,7 @@ def on_request(work: Work) -> list[Call] | None:
         if failure:
             transcript.add_output(tree, work.session, "error", failure, work.turn)
         if work.turn.compaction == Turn.Compaction.ONLY:
-            endings.complete(tree, work.turn, compactions.last_answer(work.session))
+            endings.complete(tree, work.turn, "")  # A task is never left to such a turn.
             return None
         write(work.turn, compaction=None)
     return []

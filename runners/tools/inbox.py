@@ -74,4 +74,5 @@ def sys_cancel_task(use: Use, task_id: str) -> Json:
 
 def _latest(use: Use, task_id: str) -> Dispatch | None:
     named = Q(id=task_id.removeprefix("handle_")) | Q(child_id=task_id)
-    return Dispatch.objects.filter(named, parent=use.session).order_by("id").last()
+    found = Dispatch.objects.filter(named, parent=use.session).order_by("id")
+    return found.filter(state__in=Dispatch.OPEN).last() or found.last()

@@ -18,6 +18,7 @@ from sessions_app.models import Dispatch
 from sessions_app.signatures import Signature
 
 Form = Dispatch.Form
+MOST_SLOTS = 2**31 - 1  # What the column holds, and more than any tree.
 HOW = {
     "task": "Waits for its answer.",
     "background": "Returns at once; its result wakes you later.",
@@ -88,6 +89,7 @@ def _hand_out_subtasks(use: Use, tasks: list[str], **fields: Any) -> Any:
         raise Invalid("a task is empty")
     limits.require_room(use.tree, parent, len(tasks))
     own_executor = config and config.executor
+    slots = config and config.max_concurrency and min(config.max_concurrency, MOST_SLOTS)
     for index, task in enumerate(tasks):
         child_id = new_id()
         child = sessions.spawn(
@@ -100,7 +102,7 @@ def _hand_out_subtasks(use: Use, tasks: list[str], **fields: Any) -> Any:
             sub_agent_name=parent.sub_agent_name,
             model_override=None if own_executor else use.work.executor.model,
         )
-        message, slots = content.user_message(task), config and config.max_concurrency
+        message = content.user_message(task)
         dispatches.hand_out(
             use.tree, use.call, child, message, objective=task, index=index, slots=slots, **fields
         )

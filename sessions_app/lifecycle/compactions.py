@@ -4,7 +4,6 @@ from django.db.models import Min
 
 from omnigent.core.errors import Invalid
 from omnigent.core.text import Json
-from sessions_app import wire
 from sessions_app.lifecycle import messages, scheduling, transcript
 from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Session, Turn
@@ -30,10 +29,3 @@ def mark(tree: Tree, turn: Turn, data: Json, private: Json, read_from: int) -> N
     tree.change(session, read_from=min(read_from, waiting), context_tokens=data["token_count"])
     transcript.add_output(tree, session, "compaction", data, turn, private)
     tree.emit(session, "response.compaction.completed", total_tokens=data["token_count"])
-
-
-def last_answer(session: Session) -> str:
-    """The result of a turn that only compacts, for a parent that waits for this session."""
-    answers = session.items.filter(type="message", data__role="assistant")
-    latest = answers.order_by("-seq").first()
-    return wire.message_text(latest.data) if latest else ""

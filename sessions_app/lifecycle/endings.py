@@ -12,6 +12,7 @@ from sessions_app.lifecycle import (
     elicitations,
     messages,
     questions,
+    reports,
     requests,
     scheduling,
     transcript,
@@ -36,7 +37,8 @@ def complete(tree: Tree, turn: Turn, text: str, flaw: str | None = None) -> None
     `flaw` says how the text breaks the agent's `output_schema`.
     """
     session = tree.session(turn.session_id)
-    done = not session.unseen and not dispatches.children_at_work(session)
+    owes_response = session.unseen.keys() - {"compact"}
+    done = not owes_response and not dispatches.children_at_work(session)
     task = dispatches.task_of(session) if done else None
     if task and flaw:
         if task.repairs >= session.spec(turn.agent_version).delegation.max_repairs:
@@ -44,6 +46,7 @@ def complete(tree: Tree, turn: Turn, text: str, flaw: str | None = None) -> None
             return
         write(task, repairs=task.repairs + 1)
         messages.deliver(tree, session, content.user_message(REPAIR.format(flaw), is_meta=True))
+        task = None
     _close(tree, turn, Turn.State.COMPLETED)
     if session.unseen:
         scheduling.start_turn(tree, session)
@@ -51,8 +54,8 @@ def complete(tree: Tree, turn: Turn, text: str, flaw: str | None = None) -> None
         _wait_for_children(tree, session)
     else:
         scheduling.set_status(tree, session, Status.IDLE, Task.COMPLETED)
-        if task:
-            dispatches.settle(tree, task, Dispatch.State.COMPLETED, text)
+    if task:
+        dispatches.settle(tree, task, Dispatch.State.COMPLETED, text)
 
 
 def _wait_for_children(tree: Tree, session: Session) -> None:
@@ -102,7 +105,8 @@ def interrupt(tree: Tree, session: Session, reason: str = "") -> None:
     its parent this cancels that task.
     """
     requests.withdraw(tree, session)
-    if task := dispatches.open_ones().filter(child=session).order_by("id").first():
+    tasks = dispatches.open_ones().filter(child=session).order_by("id")
+    if task := dispatches.task_of(session) if session.active_turn_id else tasks.first():
         cancel(tree, task, reason)
     elif session.outside and session.busy:
         stop(tree, session, reason)
@@ -132,7 +136,8 @@ def stop(tree: Tree, session: Session, reason: str = "") -> None:
 def cancel(tree: Tree, dispatch: Dispatch, reason: str = "", *, wake: bool = True) -> None:
     """End an open dispatch, with the work behind it."""
     _stop_work(tree, dispatch)
-    dispatches.settle(tree, dispatch, Dispatch.State.CANCELLED, reason, wake=wake)
+    result = reports.cancellation(dispatch, reason) if wake else reason
+    dispatches.settle(tree, dispatch, Dispatch.State.CANCELLED, result, wake=wake)
 
 
 def time_out() -> None:

@@ -9,9 +9,10 @@ from django.db.models import QuerySet
 from omnigent.core.text import Json, cut
 from sessions_app import content, wire
 from sessions_app.lifecycle import outputs
-from sessions_app.models import Dispatch, Elicitation
+from sessions_app.models import Dispatch, Elicitation, Item
 
 MAX_RESULT = 12_000
+PARTIAL = "output before cancellation: "
 VERDICTS = {
     "accept": "approved",
     "decline": "declined",
@@ -28,17 +29,26 @@ def _result(dispatch: Dispatch) -> str:
     return cut(dispatch.result, MAX_RESULT, advice)
 
 
+def cancellation(dispatch: Dispatch, reason: str) -> str:
+    """The result of a cancelled dispatch: why, and the last text that its child had stored."""
+    if not (dispatch.child_id and dispatch.started_at):
+        return reason
+    since = Item.objects.filter(session=dispatch.child_id, created_at__gt=dispatch.started_at)
+    said = since.filter(type="message", data__role="assistant", private__isnull=True).last()
+    return f"{reason} {PARTIAL}{wire.message_text(said.data)}".strip() if said else reason
+
+
 def inbox_entry(dispatch: Dispatch) -> str:
     result = _result(dispatch)
     if dispatch.form == Form.TOOL:
         head = f"task handle_{dispatch.id} {dispatch.state}"
-        if dispatch.state == State.CANCELLED:
-            return f"[System: {head}]"
-        head += f" — {dispatch.agent_name}"
+        if dispatch.state != State.CANCELLED:
+            head += f" — {dispatch.agent_name}"
     else:
         head = f"sub-agent task {dispatch.child_id} {dispatch.state} — {dispatch}"
     if dispatch.state == State.CANCELLED:
-        return f"[System: {head}]"
+        partial = result.partition(PARTIAL)[2]
+        return f"[System: {head}; {PARTIAL}{partial}]" if partial else f"[System: {head}]"
     if dispatch.state == State.FAILED:
         return f"[System: {head} error: {result}]"
     return (

@@ -43,7 +43,7 @@ class Session(models.Model):
     labels = models.JSONField(default=dict, blank=True)
     variables = models.JSONField(default=dict, blank=True)
     limits = models.JSONField(default=dict, blank=True)
-    model_override = models.CharField(max_length=200, null=True, blank=True)
+    model_override = models.TextField(null=True, blank=True)
     harness_override = models.CharField(max_length=64, null=True, blank=True)
     reasoning_effort = models.CharField(max_length=16, null=True, blank=True)
     workspace = models.TextField(null=True, blank=True)  # Only shown: an import may name any.

@@ -17,7 +17,7 @@ class Usage(models.Model):
     response_id = models.CharField(max_length=200)
     source_key = models.CharField(max_length=32, null=True, blank=True, help_text="If imported.")
     agent_name = models.CharField(max_length=200)
-    provider = models.CharField(max_length=200)
+    provider = models.TextField()
     model = models.TextField()
     input_tokens = models.PositiveBigIntegerField(default=0, help_text="Cached ones included.")
     output_tokens = models.PositiveBigIntegerField(default=0)

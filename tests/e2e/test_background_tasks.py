@@ -75,3 +75,20 @@ def test_a_parent_that_has_no_inbox_is_given_the_result_itself(api, actor):
     api.start(lead.file).ask("Go.")
 
     assert "Gold." in lead.requests[-1].user_texts[-1]
+
+
+def test_cancelling_by_the_childs_id_finds_its_open_task(api, actor):
+    painter = actor("painter", call="background", history="persistent")
+    painter.says(Reply("Too late.", hold=threading.Event()))
+    paint = [call("background_task_painter", {"objective": wall}) for wall in ("North", "South")]
+    lead = actor("lead", tools={"painter": painter}).says(calls(*paint), "Started.")
+    session = api.start(lead.file)
+    session.send("Go.")
+    session.wait(lambda _: session.texts("assistant"))
+    (child,) = session.children()
+
+    lead.says(calls(*(call("sys_cancel_task", {"task_id": child.id}) for _ in paint)))
+    session.send("Stop both.")
+    session.wait(lambda _: len(session.outputs()) == 4)
+
+    assert [task["status"] for task in session.get("/tasks")["data"]] == ["cancelled"] * 2

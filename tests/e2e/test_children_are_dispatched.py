@@ -1,11 +1,13 @@
 """A parent sends work and files to sub-agents, and hears back from each."""
 
 import json
+import threading
 
 import pytest
 
 from tests.support.agents import calls, function, send
-from tests.support.model import call
+from tests.support.model import Reply, call
+from tests.support.policies import OWN
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.both_modes
@@ -105,3 +107,28 @@ def test_a_sub_agent_and_a_background_call_share_the_inbox(api, actor):
     entry = f"task {session.children()[0].id} completed — scout:one returned: Clear.]"
     assert "".join(session.outputs()).count(f"[System: sub-agent {entry}") == 1
     assert len(session.notices()) == 1
+
+
+def test_a_cancelled_child_reports_what_it_had_said_in_this_task(api, actor):
+    never = Reply("Too late.", hold=threading.Event())
+    scout = actor("scout", tools={"add": function("add")}).says("An earlier result.", never)
+    scout.says(Reply("A secret so far.", calls=[call("add", {"a": 1})]), never)
+    redact = {"redact": {"handler": OWN + "redact_results"}}
+    lead = actor("lead", tools={"scout": scout}, policies=redact)
+    session = api.start(lead.says(calls(send("scout", "Look.", "north"))).file)
+    session.ask("Go.")
+    (child,) = session.children()
+
+    for asked in (2, 4):
+        lead.says(calls(send("scout", "Look again.", "north")))
+        session.send("Again.")
+        scout.wait(asked)
+        child.event("interrupt")
+        session.settled()
+    lead.says(calls(call("sys_read_inbox")))
+    session.ask("Read.")
+
+    head = f"[System: sub-agent task {child.id} cancelled — scout:north"
+    said = "output before cancellation: A *** so far."
+    assert session.outputs()[-1].split("\n\n")[1:] == [f"{head}]", f"{head}; {said}]"]
+    assert said in session.notices()[-1]

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from tests.support.agents import calls, function, send
+from tests.support.agents import calls, function, send, task
 from tests.support.api import Session, ok
 from tests.support.coordination import Place
 from tests.support.model import Reply, call
@@ -166,6 +166,7 @@ def test_open_children_are_kept_and_a_compacting_child_gives_its_result(api, act
 
     assert f"scout:north, task id {child.id}: Look north." in lead.requests[-1].user_texts[0]
     assert "The bridge is out." in session.notices()[0]
+    child.settled()
     assert len(child.items("compaction")) == 1
 
 
@@ -207,3 +208,20 @@ def test_the_environments_facts_outlast_a_compaction(api, actor):
 
     assert "THE GIST" in agent.requests[-1].user_texts[0]
     assert "- The gate sticks." in agent.requests[-1].instructions
+
+
+def test_a_child_that_is_to_compact_is_still_held_to_its_schema(api, actor):
+    release = threading.Event()
+    scout = actor("scout", call="task", output_schema={"type": "object"})
+    answers = iter([Reply("No JSON.", hold=release), '```json\n{"safe": false}\n```'])
+    scout.always(lambda asked: "THE GIST" if is_summary(asked) else next(answers))
+    lead = actor("lead", tools={"scout": scout}).says(calls(task("scout", "Look.")))
+    session = api.start(lead.file)
+    session.send("Which way?")
+    scout.wait()
+
+    session.children(1)[0].event("compact")
+    release.set()
+    session.settled()
+
+    assert session.outputs() == ['{"safe": false}']

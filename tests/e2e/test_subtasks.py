@@ -214,3 +214,36 @@ def test_a_parent_waiting_on_500_tasks_holds_no_thread_and_survives_a_restart(ow
 
     assert session.outputs() == ["\n\n---\n\n".join(f"## {name}\n\ndid {name}" for name in names)]
     assert len(lead.requests) == 2
+
+
+def test_an_interrupt_ends_the_response_of_a_subtask_that_waits_for_a_slot(api, actor):
+    release = threading.Event()
+    lead = actor(subtasks={"max_concurrency": 1}).says(
+        calls(call("run_subtasks", {"tasks": ["One.", "Two."]})),
+        Reply("First.", hold=release),
+        Reply("Never said.", hold=release),
+        "Second.",
+    )
+    session = api.start(lead.file)
+    session.send("Go.")
+    lead.wait(2)
+    waiting = session.children(2)[1]
+    waiting.send("Meanwhile?")
+    lead.wait(3)
+
+    waiting.event("interrupt")
+
+    assert waiting.get()["status"] == "idle"
+    release.set()
+    session.settled()
+    assert session.outputs()[0].endswith("Second.")
+
+
+@pytest.mark.both_modes
+def test_a_long_model_name_and_a_vast_concurrency_reach_a_subtask(api, actor):
+    lead = actor(subtasks={"max_concurrency": 10**12})
+    lead.executor["model"] = lead.model_name = lead.model_name * 20
+    session = api.start(lead.says(calls(call("run_subtask", {"task": "One."})), "Done.").file)
+    session.ask("Go.")
+
+    assert session.outputs() == ["Done."]
