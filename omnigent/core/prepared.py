@@ -14,7 +14,7 @@ from django.db.models import query as orm
 Row = TypeVar("Row")
 Model = TypeVar("Model", bound=models.Model)
 
-BATCH = 50
+BATCH = 500
 
 
 class _Slot(models.Expression):
