@@ -7,6 +7,7 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Any
 
+from omnigent.core.errors import Refusal
 from omnigent.core.text import Json
 from runners.harnesses.base import ToolSchema
 from runners.work import Work
@@ -57,6 +58,17 @@ class Tool:
 
     def but(self, **changes: Any) -> "Tool":
         return replace(self, **changes)
+
+    def failing_as_json(self) -> "Tool":
+        """The same tool, whose refusals read `{"error": ...}`."""
+
+        def run(use: Use, arguments: Json) -> Any:
+            try:
+                return self.run(use, arguments)
+            except Refusal as refusal:
+                return {"error": refusal.message}
+
+        return self.but(run=run)
 
 
 Toolbox = Mapping[str, Tool]

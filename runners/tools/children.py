@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, PositiveFloat
+from pydantic import BaseModel, BeforeValidator, Field, PositiveFloat
 
 from files.models import File
 from omnigent.core.errors import Invalid, NotFound, Refusal
@@ -36,6 +36,11 @@ class Message(BaseModel, defer_build=True):
     reasoning_effort: Effort | None = None
     cost_budget: CostBudget | None = None
     harness: str | None = None
+
+
+def _text_or_message(args: Any) -> Any:
+    """An object's faults are then reported alone, without its failure to be a string."""
+    return Message.model_validate(args) if isinstance(args, dict) else args
 
 
 CREATE_ONLY = ("file_ids", "model", "reasoning_effort", "cost_budget", "harness")
@@ -75,7 +80,7 @@ def _send_schema(agents: dict[str, AgentSpec]) -> Json:
 @tool(Effect.TREE)
 def sys_session_send(
     use: Use,
-    args: str | Message = "",
+    args: Annotated[str | Message, BeforeValidator(_text_or_message)] = "",
     agent: str | None = None,
     title: Annotated[
         Title | None, Field(description="The same title continues the same child.")

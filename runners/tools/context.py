@@ -13,7 +13,7 @@ from omnigent.core.db import release_connection
 from omnigent.core.errors import Invalid
 from omnigent.core.text import Json, clean
 from runners.tools.base import WAIT, Use
-from sessions_app.lifecycle import questions
+from sessions_app.lifecycle import limits, questions
 from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Session
 
@@ -83,6 +83,7 @@ def with_context(use: Use, attempt: Callable[[Context], Any], *, may_ask: bool =
     except (TypeError, ValueError, RecursionError) as error:
         raise Invalid(f"the variables are not JSON: {error}") from error
     if after != before:
+        limits.require_fit("variables", after)
         use.changes.append(partial(_merge_variables, use, before, after))
     return result
 

@@ -70,6 +70,7 @@ STANDBY = (
     inbox.sys_cancel_task,
     policies.sys_add_policy,
     policies.sys_policy_registry,
+    sessions.sys_session_rename,
     skills.load_skill,
 )
 ASYNC_STANDBY = (inbox.sys_call_async, inbox.sys_cancel_async, inbox.sys_read_inbox)

@@ -18,8 +18,7 @@ from sessions_app.workspaces import attachment_path
 
 
 def offer(work: Work) -> Iterator[Tool]:
-    tools = (upload_file, list_files, download_file)
-    return (each for each in tools if each.name in work.spec.builtins)
+    return (each for each in _TOOLS if each.name in work.spec.builtins)
 
 
 @tool(Effect.OUTSIDE)
@@ -54,3 +53,6 @@ def download_file(use: Use, file_id: str) -> str:
         advice = f" It is in the workspace at {attachment_path(file)}." if placed else ""
         raise UnsupportedType(f"{file.name} is {file.content_type}, not text.{advice}")
     return blobs.read(file.blob).decode("utf-8-sig", "replace")
+
+
+_TOOLS = [each.failing_as_json() for each in (upload_file, list_files, download_file)]

@@ -129,5 +129,7 @@ def sys_session_rename(
     use: Use, title: Annotated[str, Field(min_length=2, max_length=100)]
 ) -> Json:
     """Give this session a short title."""
+    if use.session.parent_id:  # Its parent continues it by its title.
+        return {"renamed": False, "title": use.session.title, "reason": "not_top_level"}
     sessions.update(use.tree, use.session, title=title)
     return {"renamed": True, "title": title, "reason": None}

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from files.workspace import disk, shell
 from files.workspace.access import Access, Workspace
 from omnigent.core.db import release_connection
-from omnigent.core.errors import Invalid, Refusal
+from omnigent.core.errors import Invalid
 from omnigent.core.text import Json
 from runners.tools import bundles
 from runners.tools.base import Effect, Tool, Use, tool
@@ -114,12 +114,9 @@ def _reporting(plain: Tool) -> Tool:
         if plain.effect is Effect.OUTSIDE:
             event, session = "session.changed_files.invalidated", use.session
             use.changes.append(lambda tree: tree.emit(session, event, session_id=session.id))
-        try:
-            return plain.run(use, arguments)
-        except Refusal as refusal:
-            return {"error": refusal.message}
+        return plain.run(use, arguments)
 
-    return plain.but(run=run)
+    return plain.but(run=run).failing_as_json()
 
 
 _TOOLS = [_reporting(each) for each in (sys_os_read, sys_os_write, sys_os_edit, sys_os_shell)]

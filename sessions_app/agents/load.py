@@ -28,7 +28,7 @@ MAX_SUB_AGENTS = 500
 MAX_NESTING = 20
 
 _PROMPT_FILES = ("AGENTS.md", "CLAUDE.md", ".cursorrules")
-_PLAIN_KEYS = ("description", "spawn", "timers", "coordination", "delivery", "variables")
+_PLAIN_KEYS = ("spawn", "timers", "coordination", "delivery", "variables")
 _INERT_KEYS = (
     *("params", "interaction", "cancellable", "memories", "metadata", "workflow", "runtime"),
     *("input_type", "output_type", "policy_transparency", "terminals"),
@@ -114,6 +114,7 @@ class _Team:
             block.inert("limits", remark="has no effect: the root agent's limits cover the tree")
         return AgentSpec(
             name=name,
+            description=self.description(block),
             prompt=self.prompt(block),
             executor=read_executor(block, parent.executor if parent else None, bundle=self.bundle),
             os_env=read_os_env(block, parent.os_env if parent else None),
@@ -125,6 +126,13 @@ class _Team:
             | block.fields(AgentSpec, "async_enabled"),
             **read_guardrails(block, bundle=self.bundle),
         )
+
+    def description(self, block: Section) -> str | None:
+        """Omnigent does not read a single file's, so there it may be anything."""
+        if not self.bundle and isinstance(block.peek("description"), dict | list):
+            block.warn("description", "is not text, and is ignored")
+            return None
+        return block.get("description")
 
     def prompt(self, block: Section) -> str:
         folder = block.file.removesuffix(CONFIG) if self.bundle else ""

@@ -120,3 +120,6 @@ class Fork(Shape):
     up_to_response_id = optional_text()
     agent_id = optional_text()
     model_override = optional_text()
+
+    def validate_model_override(self, model: str | None) -> str | None:
+        return _override(model)

@@ -10,6 +10,7 @@ from omnigent.core.text import Json, cut
 from sessions_app import wire
 from sessions_app.lifecycle import (
     calls,
+    limits,
     messages,
     questions,
     reports,
@@ -114,7 +115,9 @@ def _start(tree: Tree, dispatch: Dispatch, message: Json) -> None:
     dispatch.state, dispatch.message, dispatch.started_at = State.RUNNING, None, tree.now
     dispatch.usage = wire.usage_totals(child.usage)
     if child.round and dispatch.form != Form.SEND:  # Each task starts from a current copy.
-        tree.change(child, variables=child.variables | tree.session(dispatch.parent_id).variables)
+        given = tree.session(dispatch.parent_id).variables
+        merged = child.variables | given
+        tree.change(child, variables=merged if limits.fits("variables", merged) else given)
     if dispatch.timeout:
         dispatch.deadline = tree.now + timedelta(seconds=dispatch.timeout)
     if dispatch._state.adding:

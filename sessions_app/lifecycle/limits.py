@@ -1,11 +1,14 @@
-"""How deep and how large a tree may grow."""
+"""How deep and how large a tree may grow, and how much each of its sessions may carry."""
 
 from django.conf import settings
 
-from omnigent.core.errors import Conflict
+from omnigent.core.errors import Conflict, Invalid
+from omnigent.core.text import Json, to_json
 from sessions_app.agents.spec import DEEPEST, AgentSpec
 from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Dispatch, Session
+
+MAX_CHARACTERS = {"labels": 100_000, "variables": 1_000_000}  # Of one session, as JSON.
 
 
 class LimitExceeded(Conflict):
@@ -38,3 +41,14 @@ def require_place(parent: Session, agent: AgentSpec, child: Session | None = Non
                 f"The limit max_sessions ({most}) of {agent.name} is reached. "
                 "Wait for one of them to finish."
             )
+
+
+def fits(field: str, value: Json) -> bool:
+    return len(to_json(value)) <= MAX_CHARACTERS[field]
+
+
+def require_fit(field: str, value: Json) -> None:
+    if not fits(field, value):
+        raise Invalid(
+            f"{field}: a session's may have {MAX_CHARACTERS[field]:,} characters together, as JSON."
+        )

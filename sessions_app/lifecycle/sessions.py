@@ -13,7 +13,7 @@ from omnigent.core.text import Json
 from sessions_app import content, workspaces
 from sessions_app.agents.spec import AgentSpec
 from sessions_app.coordination import presence
-from sessions_app.lifecycle import budgets, endings, limits, scheduling, transcript
+from sessions_app.lifecycle import budgets, endings, limits, messages, scheduling, transcript
 from sessions_app.lifecycle.tree import Tree, locked, planted, sweep
 from sessions_app.models import Agent, Event, Runner, Session
 from sessions_app.policies import rules
@@ -43,15 +43,21 @@ def create(
             raise Invalid("workspace: a child works in its parent's; leave the field out.")
     if parent is None:
         session = _new(agent, owner_id=owner.pk, **fields)
-        with planted(session):
-            transcript.seed(session, history)
+        with planted(session) as tree:
+            _seed(tree, session, history)
         return session
     with locked(parent.root_id) as tree:
         session = spawn(tree, tree.session(parent.id), agent, **fields)
-        transcript.seed(session, history, owner.username)
+        _seed(tree, session, history, owner.username)
         if session.runner_id and history and history[-1][1].get("role") == "user":
             scheduling.wake(tree, session, message=True)
     return session
+
+
+def _seed(tree: Tree, session: Session, history: History, author: str | None = None) -> None:
+    transcript.seed(session, history, author)
+    if first := next((data for _, data in history if data.get("role") == "user"), None):
+        messages.entitle(tree, session, first)
 
 
 def spawn(tree: Tree, parent: Session, agent: Agent, **fields: Any) -> Session:
@@ -99,6 +105,8 @@ def _new(agent: Agent, **fields: Any) -> Session:
     session.labels = spec.labels | session.labels
     if not session.is_subtask:
         session.variables = spec.variables | session.variables
+    limits.require_fit("labels", session.labels)
+    limits.require_fit("variables", session.variables)
     return session
 
 
@@ -134,7 +142,10 @@ def update(tree: Tree, session: Session, **fields: Any) -> None:
         _require_free(session.parent_id, fields["title"])
     if fields.get("runner_id") and not Runner.objects.filter(id=fields["runner_id"]).exists():
         raise Invalid(f"No runner is registered as {fields['runner_id']}; see GET /v1/runners.")
-    tree.change(session, **fields | {"labels": session.labels | fields.get("labels", {})})
+    labels = session.labels | fields.get("labels", {})
+    if labels != session.labels:
+        limits.require_fit("labels", labels)
+    tree.change(session, **fields | {"labels": labels})
     tree.flush()
     if fields.get("archived"):
         presence.end(tree, session)

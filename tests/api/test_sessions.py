@@ -228,3 +228,19 @@ def test_a_fork_leaves_out_a_message_that_its_last_response_did_not_see(api, act
     fork = ok(session.post("/fork", {"up_to_response_id": first["response_id"]}))
 
     assert list(map(text_of, Session(api, fork["id"]).items())) == ["One.", "First answer."]
+
+
+def test_labels_stop_growing_at_their_limit(api, actor):
+    first, second = ({f"{name}{n}": "x" * 4000 for n in range(15)} for name in "ab")
+    session = api.start(actor().file, labels=first)
+
+    grown = session.patch(labels=second, title="Lost")
+    made = api.post(
+        "/v1/sessions", json={"agent_id": session.get()["agent_id"], "labels": first | second}
+    )
+
+    for refused in (grown, made):
+        assert refused.status_code == 400
+        assert "labels: a session's may have 100,000 characters" in refused.text
+    assert (session.get()["labels"], session.get()["title"]) == (first, None)
+    assert len(ok(session.patch(labels=dict.fromkeys(first, "") | second))["labels"]) == 30

@@ -164,9 +164,9 @@ def test_an_agent_hands_over_lists_and_reads_files(api, actor):
         )
         stream.wait("response.output_file.done", **made)
     assert api.get(f"{session.path}/resources/files/{made['file_id']}/content").content == b"PK\0"
-    assert escaped == "Error: link is outside the workspace"
+    assert escaped == {"error": "link is outside the workspace"}
     assert (listed["last_id"], listed["has_more"], text) == (made["file_id"], True, "hello")
-    assert unknown.startswith("Error: File nope not found")
+    assert unknown["error"].startswith("File nope not found")
 
 
 def test_an_agent_that_a_model_wrote_gets_no_more_than_its_author(api, actor):

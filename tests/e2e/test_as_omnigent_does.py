@@ -9,7 +9,7 @@ import pytest
 from runners.harnesses.registry import MODULES
 from sessions_app.agents.executors import RUNNABLE
 from tests.support.agents import calls, function, send
-from tests.support.api import ok
+from tests.support.api import message, ok
 from tests.support.model import Reply, call
 
 
@@ -240,3 +240,67 @@ def test_an_executor_type_names_its_harness(api, kind, harness):
     agent = {"spec_version": 1, "name": "a", "executor": {"type": kind, "model": "m"}}
 
     assert api.start({"config.yaml": agent}).get("/agent")["harness"] == harness
+
+
+def test_a_seeded_session_takes_its_title_from_its_first_user_message(api, actor):
+    parent = api.start(actor().file)
+    seeded = {"agent_id": parent.get()["agent_id"], "initial_items": [*map(message, ("A  b", "C"))]}
+    more = ({}, {"parent_session_id": parent.id}, {"title": "Given"})
+
+    titles = [api.create(**seeded, **each).get()["title"] for each in more]
+
+    assert titles == ["A b", "A b", "Given"]
+
+
+def test_a_fork_does_not_take_default_for_the_name_of_a_model(api, actor):
+    fork = ok(api.start(actor().file).post("/fork", {"model_override": "default"}))
+
+    assert fork["model_override"] is None
+
+
+def test_a_child_that_renames_itself_is_told_why_not(api, actor):
+    child = actor("clerk").says(calls(call("sys_session_rename", {"title": "Mine"})))
+    session = api.start(actor(tools={"clerk": child}).says(calls(send("clerk", "Go.", "a"))).file)
+
+    session.ask("Delegate.")
+
+    (clerk,) = session.children()
+    refusal = {"renamed": False, "title": "clerk:a", "reason": "not_top_level"}
+    assert (json.loads(*clerk.outputs()), clerk.get()["title"]) == (refusal, "clerk:a")
+    assert "sys_session_rename" not in child.requests[0].tools
+
+
+def test_a_send_with_a_bad_option_names_that_option_alone(api, actor):
+    lead = actor(tools={"clerk": actor("clerk")})
+
+    (output,) = last_outputs(
+        api.start(lead.file), lead, send("clerk", {"input": "Go.", "file_ids": []})
+    )
+
+    assert re.fullmatch(r"Error: invalid arguments: args\.file_ids: [^;]+", output)
+
+
+def test_a_single_files_description_may_be_anything(api, actor):
+    (warning,) = ok(api.upload(actor(description={"en": "A clerk."}).file))["warnings"]
+
+    assert warning == "agent.yaml: description is not text, and is ignored"
+
+
+def test_a_stream_as_bare_as_that_of_its_mock_model_is_read(api, actor):
+    def event(name, **data):
+        return f"event: response.{name}\ndata: {json.dumps(data)}\n\n"
+
+    def end(item):
+        return event("completed", response={"status": "completed", "output": [item]})
+
+    asks = end({"type": "function_call", "call_id": "c", "name": "add", "arguments": '{"a": 1}'})
+    said = {"type": "message", "content": [{"type": "output_text", "text": "Two."}]}
+    agent = actor(tools={"add": function("add")}).says(
+        *[Reply(events=[asks])] * 2,
+        Reply(events=[event("output_text.delta", delta="Two. "), end(said)]),
+    )
+    session = api.start(agent.file)
+
+    assert (session.ask("Add."), session.outputs()) == ("Two.", ["2", "2"])
+    assert [item["call_id"] for item in session.items("function_call")] == ["c", "c"]
+    assert len(agent.requests) == 3

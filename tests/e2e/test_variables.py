@@ -87,3 +87,33 @@ def test_a_bundles_tool_has_variables_and_asks_questions(api, actor, responder):
     assert session.outputs() == ["Hello\nDr SURNAME?"]
     (offered,) = [tool for tool in agent.requests[0].body["tools"] if tool["name"] == "greet"]
     assert list(offered["parameters"]["properties"]) == ["word"]
+
+
+HALF = "x" * 600_000  # Two of these pass the limit.
+ROOMY = {"context_window": 10_000_000}
+
+
+def test_variables_stop_growing_at_their_limit(api, actor):
+    agent = actor(executor=ROOMY, tools=TOOLS).says(calls(remember("b", HALF)))
+    session = api.start(agent.file, variables={"a": HALF})
+    child = {"agent_id": session.get()["agent_id"], "parent_session_id": session.id}
+
+    session.ask("Go.")
+    refused = api.post("/v1/sessions", json=child | {"variables": {"b": HALF}})
+
+    cause = "variables: a session's may have 1,000,000 characters together, as JSON."
+    assert (session.outputs(), list(session.get()["variables"])) == ([f"Error: {cause}"], ["a"])
+    assert (refused.status_code, refused.json()["error"]["message"]) == (400, cause)
+    assert session.children() == []
+
+
+def test_a_persistent_child_with_no_room_for_both_gets_its_parents_variables(api, actor):
+    clerk = actor("clerk", ROOMY, call="task", history="persistent", tools=TOOLS)
+    clerk.says(calls(remember("own", HALF)))
+    lead = actor("lead", ROOMY, tools={"clerk": clerk, **TOOLS})
+    lead.says(calls(task("clerk", "A")), calls(remember("given", HALF)), calls(task("clerk", "B")))
+    session = api.start(lead.file)
+
+    session.ask("Go.")
+
+    assert [list(child.get()["variables"]) for child in session.children()] == [["given"]]
