@@ -1,5 +1,6 @@
 """Following a tree until its root has finished, and putting its questions to the user."""
 
+import select
 import sys
 
 from rich.console import Console
@@ -51,7 +52,13 @@ def _answer(server: Connection, console: Console, session_id: str, request: Json
         end="",
         highlight=False,
     )
+    while sys.stdin.isatty() and not select.select([sys.stdin], [], [], 1)[0]:
+        if server.call("GET", path)["status"] != "pending":
+            console.out("(settled elsewhere)", highlight=False)
+            return
     line = sys.stdin.readline()  # Empty at the end of input, when there is nobody to ask.
+    if not (line and sys.stdin.isatty()):  # No Enter was echoed.
+        console.line()
     if is_question:
         verdict = {"action": "accept" if line else "cancel", "content": {"answer": line.strip()}}
     else:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.utils.http import content_disposition_header
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -92,7 +92,7 @@ class AgentDetail(View):
         catalog.remove(agent, self.user)
         return Response({"id": agent_id, "object": "agent.deleted", "deleted": True})
 
-    def http_method_not_allowed(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+    def http_method_not_allowed(self, request: Request, *args: Any, **kwargs: Any) -> Any:
         if request.method == "PATCH":
             raise NotFound(unsupported.explain(request.path, "PATCH"))
         return super().http_method_not_allowed(request, *args, **kwargs)

@@ -1,6 +1,7 @@
 """The command line, as a new user meets it."""
 
 import json
+import os
 import re
 import signal
 from functools import partial
@@ -11,6 +12,7 @@ import pytest
 from tests.support.agents import calls, function, task
 from tests.support.api import message, ok
 from tests.support.model import Reply, call
+from tests.support.policies import fixed
 
 
 def saved(folder, agent):
@@ -179,6 +181,21 @@ def test_run_asks_at_the_terminal(server, actor, tmp_path, typed, status, printe
 
     assert (result.returncode, result.stdout) == (status, printed)
     assert "gate: Sure?" in result.stderr
+
+
+def test_run_goes_on_when_its_question_is_answered_elsewhere(server, api, actor, tmp_path):
+    agent = actor(policies={"gate": fixed("ask", "request")}).says("Thanks.")
+    keyboard, terminal = os.openpty()
+    with os.fdopen(keyboard), os.fdopen(terminal) as stdin:
+        run = server.spawn("run", saved(tmp_path, agent), "Go.", stdin=stdin)
+        path = "/v1" + run.wait_for(r"(?s)(/sessions/\w+).*\[y/N\]")[1]
+        (request,) = ok(api.get(path))["pending_elicitations"]
+
+        resolve = f"{path}/elicitations/{request['elicitation_id']}/resolve"
+        ok(api.post(resolve, json={"action": "accept"}))
+
+        assert run.popen.wait(60) == 0
+    assert run.output.endswith("Thanks.\n")
 
 
 def test_install_gives_everyone_an_agent_and_a_change_makes_a_version(server, actor, tmp_path):

@@ -32,7 +32,7 @@ class Process:
         self.log = log
         with log.open("w") as output:
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-            self.popen = subprocess.Popen(command, env=env, cwd=cwd, **streams, **options)
+            self.popen = subprocess.Popen(command, env=env, cwd=cwd, **streams | options)
 
     @property
     def output(self):
