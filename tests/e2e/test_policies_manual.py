@@ -13,7 +13,7 @@ LIMITED, CAREFUL = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
 
 def test_the_example_of_limits(api):
     session = api.start({"thrifty.yaml": LIMITED})
-    session.send("Explore.")
+    session.send(re.search(r'run thrifty.yaml "(.*?)"', PAGE)[1])
     assert session.settled("failed")["last_task_error"]["code"] == "budget_exceeded"
     assert (len(session.children()), session.texts("assistant")) == (2, [])
 
