@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Annotated, Any, get_args
 
@@ -18,8 +19,6 @@ from runners.tools.workspace import workspace_for
 from runners.work import Work
 from sessions_app import access, catalog
 from sessions_app.agents import archive
-from sessions_app.agents.layout import CONFIG, YAML_SUFFIXES
-from sessions_app.agents.source import Source
 from sessions_app.agents.spec import AgentSpec, Effort, Sharing
 
 ConfigPath = Annotated[
@@ -93,18 +92,17 @@ def _agent_files(workspace: Workspace, path: str) -> catalog.Files:
     file = PurePosixPath(named.path)
     if named.is_folder:
         return _folder(workspace, named.path)
-    content = disk.read(workspace, path)
-    if file.suffix.lower() not in YAML_SUFFIXES:
-        return archive.unpack(content)
-    agent = Source({file.name: content}).yaml(file.name)
-    if file.name == CONFIG and agent.get("spec_version").value is not None:
-        return _folder(workspace, str(file.parent))
-    files = {"agent.yaml" if file.name == CONFIG else clean(file.name): content}
-    for name in archive.instruction_files(agent):
-        with suppress(NotFound, Invalid, Forbidden):  # Then the text is the prompt itself.
-            files[name] = disk.read(workspace, str(workspace.root / file.parent / name))
-        archive.check_totals(len(files), sum(map(len, files.values())))
-    return files
+
+    def beside(names: set[str]) -> catalog.Files:
+        files = {}
+        for name in names:
+            with suppress(NotFound, Invalid, Forbidden):  # Then the text is the prompt itself.
+                files[name] = disk.read(workspace, str(workspace.root / file.parent / name))
+            archive.check_totals(len(files), sum(map(len, files.values())))
+        return files
+
+    folder = partial(_folder, workspace, str(file.parent))
+    return archive.starting_at(file.name, disk.read(workspace, path), folder, beside)
 
 
 def _folder(workspace: Workspace, top: str) -> catalog.Files:

@@ -7,7 +7,7 @@ import lzma
 import os
 import tarfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,7 +15,7 @@ from omnigent.core.errors import Invalid
 from omnigent.core.text import clean
 from sessions_app.agents.document import refusal
 from sessions_app.agents.layout import CONFIG, YAML_SUFFIXES, named_file
-from sessions_app.agents.source import Node, Source
+from sessions_app.agents.source import Source
 
 MAX_ENTRIES = 10_000
 MAX_UNPACKED_BYTES = 100 * 2**20
@@ -78,26 +78,38 @@ def read_path(path: Path) -> dict[str, bytes]:
         if path.is_dir():
             return _read_files(path, _walk(path))
         content = _read_files(path.resolve().parent, [path.resolve()]).popitem()[1]
-        if path.suffix.lower() not in YAML_SUFFIXES:
-            try:
-                return unpack(content)
-            except Invalid as error:
-                cause = f"is not named .yaml or .yml, so it is read as an archive: {error.message}"
-                raise refusal(clean(path.name), cause) from None
-        root = Source({path.name: content}).yaml(path.name)
-        if path.name == CONFIG and root.get("spec_version").value is not None:
-            return read_path(path.parent)
-        named = {path.parent / file for file in instruction_files(root)}
-        files = _read_files(path.parent, filter(os.path.isfile, named))
-        return files | {"agent.yaml" if path.name == CONFIG else clean(path.name): content}
+
+        def beside(names: set[str]) -> dict[str, bytes]:
+            named = (path.parent / name for name in names)
+            return _read_files(path.parent, filter(os.path.isfile, named))
+
+        return starting_at(path.name, content, lambda: read_path(path.parent), beside)
     except OSError as error:
         raise refusal(str(error.filename or path), f"cannot be read: {error.strerror}") from None
 
 
-def instruction_files(agent: Node) -> set[str]:
-    """The paths that the `instructions` of an agent file may be naming."""
-    texts = (node.text for keys, node in agent.walk() if keys[-1:] == ("instructions",))
-    return {file for text in texts if text and (file := named_file(text))}
+def starting_at(
+    name: str,
+    content: bytes,
+    folder: Callable[[], dict[str, bytes]],
+    beside: Callable[[set[str]], dict[str, bytes]],
+) -> dict[str, bytes]:
+    """The files of the agent that one file stands for.
+
+    `folder` reads all of that file's folder, and `beside` those of some paths in it that exist.
+    """
+    if not name.lower().endswith(YAML_SUFFIXES):
+        try:
+            return unpack(content)
+        except Invalid as error:
+            cause = f"is not named .yaml or .yml, so it is read as an archive: {error.message}"
+            raise refusal(clean(name), cause) from None
+    root = Source({name: content}).yaml(name)
+    if name == CONFIG and root.get("spec_version").value is not None:
+        return folder()
+    texts = (node.text for keys, node in root.walk() if keys[-1:] == ("instructions",))
+    files = beside({file for text in texts if text and (file := named_file(text))})
+    return files | {"agent.yaml" if name == CONFIG else clean(name): content}
 
 
 def _open(data: bytes) -> IO[bytes]:

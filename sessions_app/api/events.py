@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from omnigent.core.errors import Invalid
 from omnigent.core.text import Json
-from sessions_app import content
+from sessions_app import access, content
 from sessions_app.access import Level
 from sessions_app.api import client_tools
 from sessions_app.api.base import View
@@ -110,6 +110,7 @@ def _slash_command(posted: Posted) -> Json:
 
 def _as_message(session: Session, event: Json) -> Json:
     """A slash command gives the model its skill's text, in a message that people are not shown."""
+    access.require_use(session)
     command = content.item_data("slash_command", event["data"])
     name = command["name"]
     skills = {skill.name: skill for skill in session.spec().skills if skill.user_invocable}

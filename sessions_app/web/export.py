@@ -13,7 +13,7 @@ from omnigent.core.text import Json
 from sessions_app import access, wire
 from sessions_app.lifecycle import outputs
 from sessions_app.models import Session
-from sessions_app.web import transcript
+from sessions_app.web import markdown, transcript
 from sessions_app.web.base import PageRequest, page
 
 
@@ -53,24 +53,29 @@ def _data(session: Session) -> Json:
 
 
 def _blocks(session: Session) -> Iterator[str]:
-    yield f"# {' '.join((session.title or session.agent_name).split())}"
+    yield f"# {_line(session.title or session.agent_name)}"
     for entry in transcript.entries(session, list(transcript.shown_items(session))):
         data = entry.item.data
         if entry.call:
-            yield from (f"## Tool call: {entry.call.name}", _fenced(entry.call.raw_arguments))
+            yield f"## Tool call: {_line(entry.call.name)}"
+            yield _fenced(entry.call.raw_arguments)
             if entry.call.output:
                 yield _fenced(outputs.read(entry.call.output.id, entry.call.output.data))
         elif entry.kind == "result":
-            yield f"## Result from {data['notice']['agent']} ({data['notice']['status']})"
+            yield f"## Result from {_line(data['notice']['agent'])} ({data['notice']['status']})"
         elif entry.kind in ("assistant", "user"):
-            yield f"## {data.get('model') or entry.kind.capitalize()}"
+            yield f"## {_line(data.get('model') or entry.kind.capitalize())}"
         elif entry.text and entry.kind != "mark":
             yield f"## {entry.kind.capitalize()}"
         if entry.text:
-            yield entry.text
-        yield from (f"File: {file.name}" for file in entry.files)
+            yield entry.text if markdown.is_inert(entry.text) else _fenced(entry.text)
+        yield from (f"File: {_line(file.name)}" for file in entry.files)
     for child in _children(session):
         yield from _blocks(child)
+
+
+def _line(text: str) -> str:
+    return re.sub(r"[\\<\[`]", r"\\\g<0>", " ".join(text.split()))
 
 
 def _fenced(text: str) -> str:

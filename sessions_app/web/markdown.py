@@ -31,6 +31,21 @@ def render(text: str) -> SafeString:
     return mark_safe(html.replace("</pre>", "</pre></div>"))
 
 
+def is_inert(text: str) -> bool:
+    """Whether it can stand under an `##` heading of a file that any viewer shows.
+
+    It has no HTML, no image and no heading of that rank, and leaves no block open.
+    """
+    from markdown_it import MarkdownIt
+
+    if len(text) > MAX_MARKDOWN:
+        return False
+    *blocks, last = MarkdownIt().parse(f"{text}\n\n***")
+    tokens = (token for block in blocks for token in (block, *(block.children or ())))
+    live = any(each.type.startswith("html") or each.tag in ("img", "h1", "h2") for each in tokens)
+    return last.type == "hr" and not live
+
+
 def settled_lines(text: str) -> int:
     """How many lines of a growing text are blocks that what follows cannot change."""
     blocks = _parser().parse(text[:MAX_MARKDOWN])

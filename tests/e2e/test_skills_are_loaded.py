@@ -3,7 +3,9 @@
 import pytest
 
 from tests.support.agents import calls
+from tests.support.api import Session, ok
 from tests.support.model import call
+from tests.support.people import READ, share
 from tests.support.using import shell, use
 
 BLOCK = {
@@ -97,3 +99,11 @@ def test_a_policy_can_block_a_command(api, actor):
 
     assert session.event("slash_command", name="brew")["denied"]
     assert session.items("slash_command") == []
+
+
+def test_a_readers_fork_is_not_shown_the_skills_of_later_versions(api, actor, person):
+    bob, session = person(), api.start(bundle(actor()))
+    fork = Session(bob, ok(share(session, bob, READ).post("/fork", {}))["id"])
+    command = {"type": "slash_command", "data": {"name": "brew"}}
+    assert fork.post("/events", command).status_code == 403
+    assert fork.items() == []

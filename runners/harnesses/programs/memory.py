@@ -1,6 +1,7 @@
 """Which conversation a program has for a session, and what of the history it has yet to hear."""
 
 import hashlib
+import html
 import json
 from collections.abc import Sequence
 from itertools import dropwhile
@@ -78,14 +79,20 @@ def _retold(entry: Entry) -> str:
     match entry:
         case Message():
             files = [f"[{part.filename}]" for part in entry.parts if isinstance(part, Attachment)]
-            return f"<{entry.role}>{' '.join([entry.text, *files])}</{entry.role}>"
+            return _element(entry.role, " ".join([entry.text, *files]))
         case ToolCall():
             arguments = cut(entry.arguments, MAX_RECAPPED_TOOL_TEXT)
-            return f'<call id="{entry.call_id}" tool="{entry.name}">{arguments}</call>'
+            return _element("call", arguments, id=entry.call_id, tool=entry.name)
         case ToolOutput():
-            output = cut(entry.output, MAX_RECAPPED_TOOL_TEXT).replace("</", "<\\/")
-            return f'<output id="{entry.call_id}">{output}</output>'
+            return _element("output", cut(entry.output, MAX_RECAPPED_TOOL_TEXT), id=entry.call_id)
     return ""
+
+
+def _element(tag: str, text: str, **attributes: str) -> str:
+    """Nothing in it can close it, and so speak as someone else."""
+    named = "".join(f' {name}="{html.escape(value)}"' for name, value in attributes.items())
+    inside = text.replace("</", "<\\/")
+    return f"<{tag}{named}>{inside}</{tag}>"
 
 
 def _digest(history: Sequence[Entry]) -> str:
