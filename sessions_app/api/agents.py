@@ -92,7 +92,7 @@ class AgentDetail(View):
         catalog.remove(agent, self.user)
         return Response({"id": agent_id, "object": "agent.deleted", "deleted": True})
 
-    def http_method_not_allowed(self, request: Request, *args: Any, **kwargs: Any) -> Any:
+    def http_method_not_allowed(self, request: Any, *args: Any, **kwargs: Any) -> Any:
         if request.method == "PATCH":
             raise NotFound(unsupported.explain(request.path, "PATCH"))
         return super().http_method_not_allowed(request, *args, **kwargs)
