@@ -54,7 +54,13 @@ def offer(work: Work) -> Iterator[Tool]:
         yield sys_session_send.but(description=description, describe=lambda: _send_schema(agents))
         yield sys_session_close
     if work.spec.spawn:
-        yield sys_session_create
+        yield sys_session_create.but(run=_create_from_stored)
+
+
+def _create_from_stored(use: Use, arguments: Json) -> Any:
+    if arguments.get("config_path"):
+        raise Invalid("sys_session_create reads a config_path only for an agent with os_env")
+    return sys_session_create.run(use, arguments)
 
 
 def _roster_line(agent: AgentSpec) -> str:

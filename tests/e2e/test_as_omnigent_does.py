@@ -304,3 +304,16 @@ def test_a_stream_as_bare_as_that_of_its_mock_model_is_read(api, actor):
     assert (session.ask("Add."), session.outputs()) == ("Two.", ["2", "2"])
     assert [item["call_id"] for item in session.items("function_call")] == ["c", "c"]
     assert len(agent.requests) == 3
+
+
+def test_a_config_path_with_no_workspace_is_refused_and_not_dropped(api, actor):
+    agent = actor(spawn=True)
+    session = api.start(agent.file)
+    given = ({}, {"agent_id": session.get()["agent_id"]})
+
+    outputs = last_outputs(
+        session, agent, *(call("sys_session_create", {"config_path": "a.yaml"} | g) for g in given)
+    )
+
+    assert [output.endswith("only for an agent with os_env") for output in outputs] == [True] * 2
+    assert session.children() == []
