@@ -8,7 +8,7 @@ _broker = settings.REDIS_URL or "memory://localhost"
 # No Django fix-up: it would reconnect to the database around every task.
 app = Celery("omnigent", fixups=[], include=["runners.tasks"])
 # `result_backend` and `broker_url` would yield to another application's CELERY_* variables.
-app.backend_cls = "disabled"  # type: ignore[attr-defined]
+app.backend_cls = "disabled"
 app.conf.update(
     broker_read_url=_broker,
     broker_write_url=_broker,

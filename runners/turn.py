@@ -42,7 +42,8 @@ def run(work: Work, open_calls: list[Call], draining: Callable[[], bool]) -> Non
     except AWAY:
         raise  # The database is away. The lease lapses, and the turn is taken up again.
     except Exception as error:
-        log.exception("Turn %s failed", work.turn.id)
+        with work.lease.tx():  # If the turn is gone, it only missed rows that went with it.
+            log.exception("Turn %s failed", work.turn.id)
         message = f"The turn failed with {type(error).__name__}; the server's log has the details."
         _fail(work, "execution", "internal_error", message)
 

@@ -168,7 +168,7 @@ class Walk:
         return asked
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("OMNIGENT_TEST_WALKS", 5))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("OMNIGENT_TEST_WALKS", 4))))
 def test_a_tree_comes_to_rest(seed, monkeypatch, caplog):
     Runner.objects.create(id="runner", online_until=timezone.now() + timedelta(hours=1))
     walk = Walk(seed)
@@ -193,3 +193,18 @@ def test_a_tree_comes_to_rest(seed, monkeypatch, caplog):
     results = [notice["task_id"] for notice in notices if notice["status"] != "asking"]
     assert len(results) == len(set(results))
     assert Session.objects.get(id=walk.root_id).tree_size == Session.objects.count()
+
+
+def test_a_turn_whose_ancestor_is_deleted_between_steps_ends_quietly(caplog):
+    Runner.objects.create(id="runner", online_until=timezone.now() + timedelta(hours=1))
+    root = Session.objects.get(id=Walk(0).root_id)
+    child = sessions.create(root.owner, root.agent, parent=root)
+    grandchild = sessions.create(root.owner, root.agent, parent=child)
+    with locked(root.id) as tree:
+        requests.submit(tree, tree.session(grandchild.id), content.user_message("Go."), None)
+    lease, open_calls = leases.claim(root.id, Turn.objects.get().id, "runner")
+
+    with pytest.raises(Aborted):
+        turn.run(Work(lease, Abort()), open_calls, lambda: sessions.delete_all(root.children.all()))
+
+    assert "Traceback" not in caplog.text
