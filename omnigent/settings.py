@@ -192,8 +192,8 @@ REST_FRAMEWORK = {
         "sessions_app.api.parsing.CleanJsonParser",
         "rest_framework.parsers.MultiPartParser",
     ],
-    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
-    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "sessions_app.api.parsing.AlwaysJson",
+    "DEFAULT_RENDERER_CLASSES": ["sessions_app.api.rendering.QuickJson"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "sessions_app.api.rendering.AlwaysJson",
     "EXCEPTION_HANDLER": "sessions_app.api.errors.handle",
     "DEFAULT_SCHEMA_CLASS": "sessions_app.api.openapi.document.Inspector",
 }

@@ -109,8 +109,9 @@ def _entry(work: Work, row: _Row) -> Entry | None:
     data = row.data
     match row.type:
         case "message":
-            blocks = (row.private or data)["content"]  # A policy may have changed what is read.
-            parts = [part for block in blocks for part in _parts(work.session, block)]
+            parts: list[str | Attachment] = []
+            for block in (row.private or data)["content"]:  # A policy may have changed it.
+                parts += _parts(work.session, block)
             return Message(data["role"], parts, reports.notice_result(data)) if parts else None
         case "function_call":
             arguments = _replayable(data["arguments"])

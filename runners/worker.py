@@ -1,5 +1,6 @@
 """A runner: a Celery worker on a thread of this process, with its keeper."""
 
+import gc
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -47,9 +48,14 @@ def running(runner_id: str | None = None) -> Iterator[str]:
     )
     with keeper.on_duty():
         threading.Thread(target=worker.start, name="celery", daemon=True).start()
-        threading.Thread(target=registry.preload, name="preload", daemon=True).start()
+        threading.Thread(target=_preload, name="preload", daemon=True).start()
         connection.close()
         try:
             yield keeper.runner_id
         finally:
             keeper.drain(settings.DRAIN_SECONDS)
+
+
+def _preload() -> None:
+    registry.preload()
+    gc.freeze()  # What has been loaded stays, so the collector need not walk it again.

@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from django.db.models import QuerySet
+
 from files.models import File
+from omnigent.core.fields import UnixSeconds
 from omnigent.core.text import Json
 from sessions_app.models import Elicitation, Event, Item, Policy, Session, Turn
 
 DRAFT = "response.output_text.draft"  # All the deltas of an answer so far.
-ITEM_FIELDS = ("id", "type", "status", "response_id", "created_at", "created_by", "data")
 
 
 def seconds(moment: datetime) -> int:
@@ -22,14 +24,19 @@ def status(stored: str) -> str:
     return Session.Status.RUNNING.value if stored == Session.Status.WAITING else stored
 
 
+def item_rows(items: QuerySet[Item]) -> QuerySet[Item, Any]:
+    """For `nested_item` and `flat_item`: long lists build neither instances nor datetimes."""
+    fields = ("id", "type", "status", "response_id", "created_by", "data")
+    return items.values(*fields, seconds=UnixSeconds("created_at"))
+
+
 def nested_item(row: Mapping[str, Any]) -> Json:
-    """`row` has the `ITEM_FIELDS`: hot lists never build model instances."""
     return {
         "id": row["id"],
         "type": row["type"],
         "status": row["status"],
         "response_id": row["response_id"],
-        "created_at": seconds(row["created_at"]),
+        "created_at": row["seconds"],
         "created_by": row["created_by"],
         "data": row["data"],
     }
@@ -173,5 +180,5 @@ def frame(event: Event, item: Item | None) -> Frame:
     elif event.type == "session.input.consumed":
         body["data"] = {"item_id": item.id, "type": item.type, "data": item.data}
     else:
-        body["item"] = flat_item(vars(item)) | event.data
+        body["item"] = flat_item(vars(item) | {"seconds": seconds(item.created_at)}) | event.data
     return Frame(event.number, event.session_id, body)

@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import Any, Literal
 
 import httpx2
+from pydantic_core import to_json
 
 from omnigent.core import addresses
 from omnigent.core.abort import Abort
@@ -59,7 +60,7 @@ def exchange(
         with addresses.watch(abort):
             response = client.post(
                 path,
-                content=json.dumps(body, separators=(",", ":")).encode(),
+                content=to_json(body),
                 options={"timeout": timeout_of(request), "headers": headers or {}},
                 cast_to=object,
                 stream=True,

@@ -14,13 +14,13 @@ from typing import Any
 from django.contrib.auth.models import User
 from django.db import IntegrityError, transaction
 from django.http import HttpResponse, QueryDict
-from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from omnigent.core.db import release_connection, with_each_write, write_tx
 from omnigent.core.errors import Conflict, Invalid, Refusal
 from sessions_app.api import errors
+from sessions_app.api.rendering import QuickJson
 from sessions_app.models import Receipt
 
 HEADER = "HTTP_IDEMPOTENCY_KEY"
@@ -74,7 +74,7 @@ class _Attempt:
     def run(self, handle: Callable[[], Response]) -> HttpResponse:
         try:
             response = handle()
-            status, answer = response.status_code, JSONRenderer().render(response.data)
+            status, answer = response.status_code, QuickJson().render(response.data)
         except Refusal as refusal:
             if not self.claimed:
                 raise

@@ -3,7 +3,6 @@
 from typing import IO, Any
 
 from rest_framework import serializers
-from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.parsers import BaseParser
 
 from omnigent.core.errors import Invalid
@@ -24,13 +23,6 @@ class CleanJsonParser(BaseParser):
 
     def parse(self, stream: IO[Any], media_type: Any = None, parser_context: Any = None) -> Any:
         return read_json(stream.read(), "The body")
-
-
-class AlwaysJson(DefaultContentNegotiation):
-    """Clients ask for streams and files by their own types, and still get errors as JSON."""
-
-    def select_renderer(self, request: Any, renderers: Any, format_suffix: Any = None) -> Any:
-        return renderers[0], renderers[0].media_type
 
 
 class Shape(serializers.Serializer[Any]):

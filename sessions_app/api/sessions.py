@@ -161,7 +161,7 @@ def _is_named(title: str, tool: str | None, name: str | None) -> bool:
 
 class Items(View):
     def get(self, request: Request, session_id: str) -> Response:
-        items = self.session().items.values(*wire.ITEM_FIELDS)
+        items = wire.item_rows(self.session().items.all())
         return page(ItemQuery.read(request.query_params, "query"), items, _whole_items, by=("seq",))
 
 

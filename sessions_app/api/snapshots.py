@@ -35,7 +35,7 @@ ROW_FIELDS = (
 
 def snapshot(session: Session, user: User, *, include_items: bool = True) -> Json:
     """`session` was read before its items, so a status of `idle` comes with the last answer."""
-    latest = session.items.order_by("-seq").values(*wire.ITEM_FIELDS)[:LATEST_ITEMS]
+    latest = wire.item_rows(session.items.order_by("-seq"))[:LATEST_ITEMS]
     asked = elicitations.pending_for(session)
     return {
         "id": session.id,

@@ -1,6 +1,7 @@
 import datetime
 import django.db.models.deletion
 import django.utils.timezone
+import omnigent.core.fields
 import omnigent.core.ids
 import sessions_app.models.elicitations
 import sessions_app.models.turns
@@ -351,7 +352,7 @@ class Migration(migrations.Migration):
                 ('response_id', models.CharField(max_length=200)),
                 ('type', models.CharField(max_length=32)),
                 ('status', models.CharField(choices=[('completed', 'Completed'), ('action_required', 'Action Required')], default='completed', max_length=15)),
-                ('data', models.JSONField()),
+                ('data', omnigent.core.fields.QuickJSONField()),
                 ('private', models.JSONField(blank=True, help_text='For the provider, not the API.', null=True)),
                 ('created_by', models.CharField(blank=True, max_length=150, null=True)),
                 ('created_at', models.DateTimeField(default=django.utils.timezone.now)),

@@ -3,6 +3,7 @@
 from django.db import models
 from django.utils import timezone
 
+from omnigent.core.fields import QuickJSONField
 from omnigent.core.ids import new_id
 from sessions_app.models.sessions import Session
 
@@ -21,7 +22,7 @@ class Item(models.Model):
     response_id = models.CharField(max_length=200)
     type = models.CharField(max_length=32)
     status = models.CharField(max_length=15, choices=Status, default=Status.COMPLETED)
-    data = models.JSONField()
+    data = QuickJSONField()
     private = models.JSONField(null=True, blank=True, help_text="For the provider, not the API.")
     created_by = models.CharField(max_length=150, null=True, blank=True)
     created_at = models.DateTimeField(default=timezone.now)

@@ -36,7 +36,7 @@ def _children(session: Session) -> list[Session]:
 
 
 def _data(session: Session) -> Json:
-    items = list(session.items.order_by("seq").values(*wire.ITEM_FIELDS))
+    items = list(wire.item_rows(session.items.order_by("seq")))
     for item in items:
         if item["type"] == "function_call_output":
             item["data"]["output"] = outputs.read(item["id"], item["data"])
