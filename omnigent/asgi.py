@@ -5,17 +5,22 @@ database connection, and reads a download into memory.
 """
 
 import asyncio
+from contextlib import nullcontext
 from typing import Any
 
 from a2wsgi import WSGIMiddleware
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
+from django.db import connection
 
+from omnigent.core.pacing import Pacer
 from omnigent.core.threads import ShrinkingPool
 from sessions_app.streaming.app import Receive, Send, Streams
 
 django = WSGIMiddleware(get_wsgi_application())  # type: ignore[arg-type]
 django.executor = ShrinkingPool(settings.WEB_THREADS, "web")  # type: ignore[assignment]
+# With a database across a network, requests mostly wait, and more at once do better.
+paced = Pacer(stint=0.05, patience=0.5).in_order if connection.vendor == "sqlite" else nullcontext
 
 
 async def whole_bodies(scope: Any, receive: Receive, send: Send) -> None:
@@ -28,7 +33,8 @@ async def whole_bodies(scope: Any, receive: Receive, send: Send) -> None:
             raise ConnectionResetError
         return message
 
-    await django(scope, more, send)
+    async with paced():
+        await django(scope, more, send)
 
 
 streams = Streams(whole_bodies)
