@@ -1,5 +1,6 @@
 """Home: the user's sessions, what waits for them, and starting another."""
 
+import os
 from datetime import datetime
 
 from django import forms
@@ -61,6 +62,7 @@ def home(request: PageRequest) -> HttpResponse:
         "views": VIEWS,
         "agents": agents,
         "demo": next((agent for agent in agents if agent.name == "demo"), None),
+        "has_key": any(os.environ.get(name) for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")),
         "first_visit": not listed and not access.visible_to(request.user).exists(),
         "asks": [
             asks.Ask(each, True)

@@ -23,14 +23,25 @@ def test_a_large_body_is_refused_before_it_is_sent(server, kind, limit):
         assert connection.recv(12) == b"HTTP/1.1 413"
 
 
+def test_json_values_are_counted_and_their_marks_in_text_are_not(api):
+    session, text = api.start(PLAIN), ',[{"' * 700_000
+    event = {"type": "external_assistant_message", "data": {"agent": "a", "text": text}}
+
+    ok(api.post(f"{session.path}/events", json=event))
+    refused = api.post(f"{session.path}/events", json=event | {"more": [[]] * 1_000_000})
+
+    assert refused.status_code == 400
+    assert "2,000,000 values" in refused.text
+    assert [item["content"][0]["text"] for item in session.items()] == [text]
+
+
 @pytest.mark.parametrize(
     ("at", "past", "named"),
     [
         ("[" * 63 + "]" * 63, "[" * 64 + "]" * 64, "64 levels"),
-        (json.dumps(',[{"' * 700_000), "[" + "[]," * 1_000_000 + "0]", "2,000,000 values"),
         ("1e308", "1e309", "not a finite number"),
     ],
-    ids=["nesting", "values", "numbers"],
+    ids=["nesting", "numbers"],
 )
 def test_json(api, at, past, named):
     agent_id = api.start(PLAIN).get()["agent_id"]

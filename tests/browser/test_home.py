@@ -23,7 +23,8 @@ def page(server, open_page, name):
     return open_page(server, extra_http_headers={"X-Forwarded-Email": name})
 
 
-def test_a_first_visit_offers_the_demo_and_says_how_to_add_a_key(page):
+def test_a_first_visit_offers_the_demo_and_says_how_to_add_a_key(own_server, open_page):
+    page = open_page(own_server().start())
     page.goto("/")
     expect(page.get_by_text("OPENAI_API_KEY")).to_be_visible()
     check(page)
@@ -38,6 +39,14 @@ def test_a_first_visit_offers_the_demo_and_says_how_to_add_a_key(page):
     page.get_by_label("Message").fill("Tea or coffee?")
     page.get_by_role("button", name="New session").click()
     expect(page.locator(".bubble")).to_have_text("Tea or coffee?")
+
+
+def test_a_first_visit_asks_for_no_key_when_there_is_one(own_server, open_page):
+    page = open_page(own_server(env={"ANTHROPIC_API_KEY": "set"}).start())
+    page.goto("/")
+
+    expect(page.get_by_role("heading", name="Add an agent")).to_be_visible()
+    expect(page.get_by_text("OPENAI_API_KEY")).to_have_count(0)
 
 
 def test_sessions_are_searched_filtered_and_archived(page, server, name):

@@ -5,10 +5,13 @@ from tests.support.pages import check
 from tests.support.people import EDIT, share
 
 
-def test_usage_is_charted_and_summed_for_the_owner(server, page, open_page, api, actor, person):
+def test_usage_is_charted_and_summed_for_the_owner(own_server, open_page, actor):
+    server = own_server().start()
+    page, api = open_page(server), server.api()
     price = {"price": {"input": 90_000, "output": 900_000}}
     agent = actor(name="spender", executor=price).always(Reply("Hi.", usage=(10_000, 1_000)))
-    editor = person()
+    editor = server.api(user="editor")
+    editor.name = "editor"
     seen = share(api.start(agent.file), editor, EDIT)
     seen.ask("One.")
     seen.ask("Two.")
