@@ -9,6 +9,32 @@ from django.conf import settings
 from django.db import migrations, models
 
 
+class CreateTogether(migrations.operations.base.Operation):
+    """Django would build every related model anew after each step, which takes a second."""
+
+    def __init__(self, steps):
+        self.steps = steps
+
+    def state_forwards(self, app_label, state):
+        vars(state).pop("apps", None)
+        for step in self.steps:
+            step.state_forwards(app_label, state)
+
+    def database_forwards(self, app_label, schema_editor, from_state, to_state):
+        for name in self._names():
+            schema_editor.create_model(to_state.apps.get_model(app_label, name))
+
+    def database_backwards(self, app_label, schema_editor, from_state, to_state):
+        for name in reversed(self._names()):
+            schema_editor.delete_model(from_state.apps.get_model(app_label, name))
+
+    def describe(self):
+        return "Create the models"
+
+    def _names(self):
+        return [step.name for step in self.steps if isinstance(step, migrations.CreateModel)]
+
+
 class Migration(migrations.Migration):
 
     initial = True
@@ -18,7 +44,7 @@ class Migration(migrations.Migration):
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
-    operations = [
+    steps = [
         migrations.CreateModel(
             name='Agent',
             fields=[
@@ -640,3 +666,5 @@ class Migration(migrations.Migration):
             field=models.OneToOneField(blank=True, null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to='sessions_app.agentrecord'),
         ),
     ]
+
+    operations = [CreateTogether(steps)]
