@@ -53,7 +53,7 @@ def visible_to(user: User | int) -> QuerySet[Session]:
     return Session.objects.filter(Q(owner=user) | Q(root_id__in=shared))
 
 
-def lists_for(user: User) -> tuple[QuerySet[Session], QuerySet[Session]]:
+def lists_for(user: User | int) -> tuple[QuerySet[Session], QuerySet[Session]]:
     """`visible_to` as the user's own and the shared, each with `level` and an index of its own."""
     return (
         Session.objects.filter(owner=user).annotate(level=Value(Level.OWNER.value)),

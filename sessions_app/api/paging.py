@@ -14,6 +14,7 @@ from sessions_app import wire
 from sessions_app.api.parsing import Shape, Text
 
 Rows = QuerySet[Any, Any]
+Render = Callable[[list[Any]], list[Json]]
 
 
 class PageQuery(Shape):
@@ -25,39 +26,39 @@ class PageQuery(Shape):
 
 def page(
     query: Json,
-    rows: Rows | list[Rows],
-    render: Callable[[list[Any]], list[Json]],
+    rows: Rows,
+    render: Render,
     by: Sequence[str] = ("created_at", "id"),
     cursors: Rows | None = None,
 ) -> Response:
-    """A page of `rows` in the order of `by`. A cursor may be any of `cursors`, if given.
+    """A page of `rows` in the order of `by`. A cursor may be any of `cursors`, if given."""
+    found = window(query, [rows], by, rows if cursors is None else cursors)
+    return answer(query, list(found), render)
 
-    `rows` may come in parts, as for `first_rows`; then `cursors` is needed.
-    """
-    parts = rows if isinstance(rows, list) else [rows]
+
+def window(query: Json, parts: list[Rows], by: Sequence[str], cursors: Rows) -> Rows:
+    """A page's rows and one more, from disjoint parts. Unlike an OR, each part keeps its index."""
     rising = query["order"] == "asc"
     for name, later in (("after", rising), ("before", not rising)):
         if name in query:
-            known = parts[0] if cursors is None else cursors
-            key = known.filter(id=query[name]).values_list(*by).first()
+            key = cursors.filter(id=query[name]).values_list(*by).first()
             if key is None:
                 raise Invalid(f"{name}: this list has no row {query[name]}.", code="stale_cursor")
             parts = [part.filter(_beyond(by, key, "gt" if later else "lt")) for part in parts]
     order = [field if rising else f"-{field}" for field in by]
-    found = first_rows(parts, order, query["limit"] + 1)
+    count = query["limit"] + 1
+    if len(parts) > 1 and connection.features.supports_slicing_ordering_in_compound:
+        parts = [part.order_by(*order)[:count] for part in parts]  # SQLite merges without this.
+    rows = parts[0].union(*parts[1:], all=True) if len(parts) > 1 else parts[0]
+    return rows.order_by(*order)[:count]
+
+
+def answer(query: Json, found: list[Any], render: Render) -> Response:
     data = render(found[: query["limit"]])
     return Response(wire.list_object(data, has_more=len(found) > len(data)))
 
 
-def first_rows(parts: Sequence[Rows], order: Sequence[str], count: int) -> list[Any]:
-    """The first rows of disjoint parts, in one query. Unlike an OR, each part keeps its index."""
-    if len(parts) > 1 and connection.features.supports_slicing_ordering_in_compound:
-        parts = [part.order_by(*order)[:count] for part in parts]  # SQLite merges without this.
-    rows = parts[0].union(*parts[1:], all=True) if len(parts) > 1 else parts[0]
-    return list(rows.order_by(*order)[:count])
-
-
-def each(render: Callable[[Any], Json]) -> Callable[[list[Any]], list[Json]]:
+def each(render: Callable[[Any], Json]) -> Render:
     return lambda rows: [render(row) for row in rows]
 
 

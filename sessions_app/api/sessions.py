@@ -1,7 +1,6 @@
 """Routes that make, list, read, change, fork and delete sessions."""
 
 from django.contrib.auth.models import User
-from django.db.models import Q, QuerySet
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
@@ -9,10 +8,10 @@ from rest_framework.response import Response
 
 from omnigent.core.errors import Invalid, NotFound
 from omnigent.core.text import Json
-from sessions_app import access, catalog, search, wire
+from sessions_app import access, catalog, wire
 from sessions_app.access import Level
 from sessions_app.api import session_fields as fields
-from sessions_app.api import snapshots, unsupported
+from sessions_app.api import session_list, snapshots, unsupported
 from sessions_app.api.agents import uploaded_files
 from sessions_app.api.base import View
 from sessions_app.api.errors import describe
@@ -21,16 +20,6 @@ from sessions_app.api.parsing import Shape, Text, read_json
 from sessions_app.lifecycle import budgets, forks, outputs, sessions
 from sessions_app.lifecycle.tree import locked
 from sessions_app.models import Session
-
-
-class SessionQuery(PageQuery):
-    sort_by = serializers.ChoiceField(["created_at", "updated_at"], default="created_at")
-    kind = serializers.ChoiceField(["default", "sub_agent", "any"], default="default")
-    visibility = serializers.ChoiceField(["all", "mine", "shared", "archived"], default="all")
-    include_archived = serializers.BooleanField(default=False)
-    agent_id = Text(required=False)
-    agent_name = Text(required=False)
-    search_query = Text(1000, required=False)
 
 
 class SnapshotQuery(Shape):
@@ -49,29 +38,8 @@ class ItemQuery(PageQuery):
 
 class Sessions(View):
     def get(self, request: Request) -> Response:
-        query = SessionQuery.read(request.query_params, "query")
-        own, shared = access.lists_for(self.user)
-        parts = {"mine": [own], "shared": [shared]}.get(query["visibility"], [own, shared])
-        return page(
-            query,
-            [self._filtered(part, query).values(*snapshots.ROW_FIELDS) for part in parts],
-            snapshots.list_rows,
-            by=(query["sort_by"], "id"),
-            cursors=access.visible_to(self.user),
-        )
-
-    def _filtered(self, rows: QuerySet[Session], query: Json) -> QuerySet[Session]:
-        kinds = {"default": Q(depth=0), "sub_agent": Q(depth__gt=0), "any": Q()}
-        rows = rows.filter(kinds[query["kind"]])
-        if query["visibility"] == "archived":
-            rows = rows.filter(archived=True)
-        elif not query["include_archived"]:
-            rows = rows.filter(archived=False)
-        if "agent_id" in query:
-            rows = rows.filter(agent_id=query["agent_id"])
-        if "agent_name" in query:
-            rows = rows.filter(agent__name=query["agent_name"])
-        return search.matching(rows, query["search_query"]) if "search_query" in query else rows
+        query = session_list.SessionQuery.read(request.query_params, "query")
+        return session_list.page(self.user.pk, query)
 
     def post(self, request: Request) -> Response:
         if request.content_type.startswith("multipart/"):

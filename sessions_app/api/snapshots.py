@@ -1,7 +1,6 @@
-"""A session as the API shows it: whole, or as a row of a list."""
+"""A session as the API shows it: whole, or as a row of its parent's children."""
 
 from collections import Counter
-from collections.abc import Iterable
 
 from django.contrib.auth.models import User
 
@@ -12,25 +11,6 @@ from sessions_app.lifecycle import elicitations
 from sessions_app.models import Runner, Session
 
 LATEST_ITEMS = 100
-ROW_FIELDS = (
-    "id",
-    "agent_id",
-    "agent__name",
-    "sub_agent_name",
-    "status",
-    "title",
-    "labels",
-    "runner_id",
-    "level",
-    "owner__username",
-    "archived",
-    "reasoning_effort",
-    "external_session_id",
-    "parent_id",
-    "root_id",
-    "created_at",
-    "updated_at",
-)
 
 
 def snapshot(session: Session, user: User, *, include_items: bool = True) -> Json:
@@ -83,43 +63,10 @@ def _model_fields(session: Session) -> Json:
     }
 
 
-def pending_counts(root_ids: Iterable[str]) -> Counter[str]:
-    """How many open requests each session of these trees shows."""
-    asked = elicitations.pending().filter(session__root_id__in=set(root_ids))
-    return Counter(
-        viewer for audience in asked.values_list("audience", flat=True) for viewer in audience
-    )
-
-
-def list_rows(rows: list[Json]) -> list[Json]:
-    """`rows` have the `ROW_FIELDS`."""
-    counts = pending_counts(row["root_id"] for row in rows)
-    shown = (
-        {
-            "id": row["id"],
-            "agent_id": row["agent_id"],
-            "agent_name": row["sub_agent_name"] or row["agent__name"],
-            "status": wire.status(row["status"]),
-            "created_at": wire.seconds(row["created_at"]),
-            "updated_at": wire.seconds(row["updated_at"]),
-            "title": row["title"],
-            "labels": row["labels"],
-            "runner_id": row["runner_id"],
-            "owner": row["owner__username"],
-            "permission_level": row["level"],
-            "archived": row["archived"],
-            "reasoning_effort": row["reasoning_effort"],
-            "external_session_id": row["external_session_id"],
-            "pending_elicitations_count": counts[row["id"]],
-            "parent_session_id": row["parent_id"],
-        }
-        for row in rows
-    )
-    return [{key: value for key, value in row.items() if value is not None} for row in shown]
-
-
 def child_rows(children: list[Session]) -> list[Json]:
-    counts = pending_counts(child.root_id for child in children)
+    asked = elicitations.pending().filter(session__root_id__in={each.root_id for each in children})
+    audiences = asked.values_list("audience", flat=True)
+    counts = Counter(viewer for audience in audiences for viewer in audience)
     return [
         wire.child_row(child) | {"pending_elicitations_count": counts[child.id]}
         for child in children

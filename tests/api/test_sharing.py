@@ -1,9 +1,10 @@
 import pytest
 
-from tests.support.agents import calls
+from tests.support.agents import calls, task
 from tests.support.api import Session, message, ok
 from tests.support.model import call
 from tests.support.people import EDIT, MANAGE, PLAIN, READ, grant, share
+from tests.support.policies import fixed
 from tests.support.waiting import until
 
 
@@ -183,3 +184,22 @@ def test_an_editor_cannot_have_the_agent_share(api, person, actor, by):
         asker = Session(api, child.id)
     assert "may not share" in asked_to_share(agent, asker, user_id=bob.name, level="manage")
     assert seen.get()["permission_level"] == EDIT
+
+
+def test_lists_count_the_open_requests_of_own_and_shared_trees(api, actor, person):
+    careful = actor("careful", call="task", policies={"gate": fixed("ask", "llm_request")})
+    lead = actor("lead", tools={"careful": careful}).says(calls(task("careful", "Go.")))
+    session, quiet, bob = api.start(lead.file), api.start(PLAIN), person()
+    share(session, bob, READ)
+    session.send("Go.")
+    request = session.asked()
+
+    def counts(client, **query):
+        return {row["id"]: row["pending_elicitations_count"] for row in listed(client, **query)}
+
+    assert counts(api, limit=2) == {session.id: 1, quiet.id: 0}
+    assert counts(api, limit=1, after=quiet.id) == counts(bob) == {session.id: 1}
+    (child,) = session.get("/child_sessions")["data"]
+    assert child["pending_elicitations_count"] == 1
+    session.resolve(request)
+    assert counts(bob) == {session.id: 0}

@@ -17,6 +17,7 @@ from sessions_app.api import (
     permissions,
     policies,
     session_fields,
+    session_list,
     sessions,
     stream,
     workspace,
@@ -80,7 +81,7 @@ FOLDER = Route("List the workspace's top folder.", a.Page[a.Entry], query=[works
 ROUTES: dict[str, dict[str, Route]] = {
     "Sessions": {
         "GET /v1/sessions": Route(
-            "List sessions.", a.Page[a.SessionRow], query=[sessions.SessionQuery]
+            "List sessions.", a.Page[a.SessionRow], query=[session_list.SessionQuery]
         ),
         "POST /v1/sessions": Route(
             "Make a session of a stored agent, or of an uploaded one.",
