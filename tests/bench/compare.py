@@ -85,16 +85,23 @@ def median(runs, journey, figure):
     return None if any("failed" in run[journey] for run in runs) else statistics.median(values)
 
 
+def spread(runs, journey, figure):
+    values = [run[journey][figure] for run in runs]
+    return f"{min(values)}-{max(values)}"
+
+
 def table(peer, reports):
+    """Each cell is a median, followed by the lowest and highest of its runs."""
     shown = Table("Journey", "Figure", "Goal", "Omnigent", *reports)
     for journey, figure, goal in FIGURES:
-        base = median([peer], journey, figure) if peer else None
+        base = median(peer, journey, figure) if peer else None
         cells = []
         for runs in reports.values():
             value = median(runs, journey, figure)
             ratio = f" ({base / value:.1f}x)" if base and value and goal else ""
-            cells.append(f"{value}{ratio}" if value else "failed")
-        shown.add_row(journey, figure, f"{goal}x" if goal else "25.6", str(base or "-"), *cells)
+            cells.append(f"{value}{ratio}\n{spread(runs, journey, figure)}" if value else "failed")
+        first = f"{base}\n{spread(peer, journey, figure)}" if base else "-"
+        shown.add_row(journey, figure, f"{goal}x" if goal else "25.6", first, *cells)
     return shown
 
 
@@ -103,7 +110,7 @@ def main():
     add = parser.add_argument
     add("--yardstick", type=Path, default=ROOT.parent / "shared/yardstick", help="its folder")
     add("--venv", type=Path, default=ROOT / "build/omnigent", help="where Omnigent is installed")
-    add("--runs", type=int, default=3, help="of each of our set-ups; the median is shown")
+    add("--runs", type=int, default=3, help="of each set-up; the median is shown")
     add("--only", nargs="+", choices=["omnigent", *SET_UPS], default=["omnigent", *SET_UPS])
     add("--inside", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
@@ -113,12 +120,12 @@ def main():
     if given.inside:
         return print(json.dumps(theirs(yardstick, venv)))
 
-    reports = {
-        name: [ours(yardstick, set_up) for _ in range(given.runs)]
-        for name, set_up in SET_UPS.items()
-        if name in given.only
-    }
-    peer = theirs_without_network(yardstick, venv) if "omnigent" in given.only else None
+    peer, reports = [], {name: [] for name in SET_UPS if name in given.only}
+    for _ in range(given.runs):  # In rounds, so that a slow spell of the machine falls on all.
+        for name, runs in reports.items():
+            runs.append(ours(yardstick, SET_UPS[name]))
+        if "omnigent" in given.only:
+            peer.append(theirs_without_network(yardstick, venv))
     Console(width=120).print(table(peer, reports))
     return any("failed" in row for runs in reports.values() for run in runs for row in run.values())
 

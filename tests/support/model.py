@@ -162,7 +162,8 @@ class _Handler(BaseHTTPRequestHandler):
                 raise ConnectionError
             if poll.poll(0):
                 asked.dropped.set()
-                self.connection.shutdown(socket.SHUT_RDWR)
+                with suppress(OSError):  # The client may have reset the connection.
+                    self.connection.shutdown(socket.SHUT_RDWR)
                 raise ConnectionError
 
     def _begin(self, reply, headers):
