@@ -10,7 +10,7 @@ from tests.support.agents import Actor, calls, send
 from tests.support.api import Session, ok
 from tests.support.database import rows
 from tests.support.model import Reply, ScriptedModel, call
-from tests.support.processes import free_port
+from tests.support.processes import free_port, need
 from tests.support.servers import Server
 from tests.support.waiting import until
 
@@ -61,6 +61,7 @@ def test_a_backup_goes_on_where_it_was_on_sqlite_or_on_postgres_and_s3(backup, o
         assert api.get("/ready", headers={"Authorization": ""}).json()["status"] == "ready"
     assert (server.data / "workspaces" / session.id / "work/plan.txt").read_text() == "North."
     assert "Stop it first" in server.manage("restore", backup.archive).stderr
+    need("bwrap")  # The doctor checks the sandbox too.
     doctor = server.manage("doctor")
     assert (doctor.returncode, "FAIL" in doctor.stdout) == (0, False), doctor.stdout
 

@@ -88,7 +88,7 @@ def send(world, method, path, body):
 
 
 @pytest.mark.timeout(600)
-def test_in_every_field_of_every_route_and_page(own_server):
+def test_in_every_field_of_every_route_and_page(own_server, bubblewrap):
     server = own_server().start()
     people, failed, sent = admin_of(server), [], 0
     document, to_read = ok(people.admin.get("/openapi.json")), Alone(people)

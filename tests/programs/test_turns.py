@@ -187,7 +187,7 @@ def test_codex_runs_commands_side_by_side(api, program):
         (["sh", "-c", "echo out of order >&2"], "harness_failed", "out of order"),
     ],
 )
-def test_an_acp_agent_that_does_not_start(api, actor, command, code, words):
+def test_an_acp_agent_that_does_not_start(api, actor, bubblewrap, command, code, words):
     session = api.start(actor(executor={"harness": "acp", "command": command}).file)
     session.send("Hi")
     error = session.settled("failed")["last_task_error"]
