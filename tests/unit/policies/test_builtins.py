@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
 import pytest
@@ -203,6 +204,35 @@ def test_cel():
     assert run("true").result == "DENY"
     numbers = "event.data.arguments.n"
     assert "budget" in run(f"{numbers}.map(a, {numbers}.map(b, {numbers}.map(c, 1)))").reason
+
+
+@pytest.mark.parametrize(
+    ("expression", "cause"),
+    [
+        ('"a"' + '.replace("a", "aaaaaaaaaa")' * 12, "2 s or 1 GiB"),
+        ('["a"]' + ".map(x, x + x + x + x + x + x + x + x)" * 11, "2 s or 1 GiB"),
+        (
+            'event.data.arguments.n.map(n, event.data.arguments.text.matches("(a|b){900}c"))',
+            "2 s or 1 GiB",
+        ),
+        ("event.data.arguments.few.map(n, event.data.arguments.text)", "64 MiB"),
+    ],
+    ids=["replacing", "adding", "matching", "answering"],
+)
+def test_a_costly_cel_expression_denies_and_the_next_is_evaluated(expression, cause):
+    costly, cheap = (Bench(builtin("cel.cel_policy", expression=e)) for e in (expression, "null"))
+
+    decision = costly.call("t", n=list(range(9000)), few=list(range(1400)), text="ab" * 25_000)
+
+    assert (decision.result, cause in decision.reason) == ("DENY", True), decision.reason
+    assert cheap.call("t", text="a" * 32_000_000).result == "ALLOW"
+
+
+def test_cel_expressions_on_many_threads_get_their_own_answers():
+    echo = builtin("cel.cel_policy", expression='{"result": "DENY", "reason": event.target}')
+    names = [f"tool{number}" for number in range(200)]
+    with ThreadPoolExecutor(16) as pool:
+        assert list(pool.map(lambda name: Bench(echo).call(name).reason, names)) == names
 
 
 def test_the_fixed_policies():
