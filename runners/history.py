@@ -144,6 +144,13 @@ def _parts(session: Session, block: Json) -> list[str | Attachment]:
             return [label, Attachment(file.name, file.content_type, blobs.read(file.blob))]
 
 
+def ends_with_answer(entries: Sequence[Entry]) -> bool:
+    match entries:
+        case [*_, Message(role="assistant") | Native()]:
+            return True
+    return False
+
+
 def parse_arguments(text: str) -> Json:
     """A call's arguments; no text means none. Raises `ValueError` unless they are an object."""
     if isinstance(arguments := from_json(text.strip() or "{}"), dict):

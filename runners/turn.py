@@ -17,15 +17,20 @@ from runners.deltas import Deltas, Unheard
 from runners.drafts import drafted
 from runners.harnesses import retry
 from runners.harnesses.base import ModelError, Request
+from runners.history import ends_with_answer
 from runners.tools.base import Toolbox
 from runners.tools.registry import schemas, toolbox_for
 from runners.work import Work
-from sessions_app import access, metrics, prices
-from sessions_app.lifecycle import answers, budgets, calls, endings, leases, recovery
+from sessions_app import access, content, metrics, prices
+from sessions_app.lifecycle import answers, budgets, calls, endings, leases, recovery, transcript
 from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Call
 
 log = logging.getLogger(__name__)
+
+# For a turn with no input of its own: a retry of one that had answered, or one woken for a child's
+# question that has been answered since. Providers refuse a history that ends with an answer.
+NOTHING_NEW = "[System: nothing new has come. Go on if work is left, or give your answer again.]"
 
 
 def run(work: Work, open_calls: list[Call], draining: Callable[[], bool]) -> None:
@@ -82,6 +87,11 @@ def _ask_model(work: Work, tools: Toolbox) -> list[Call] | None:
     inputs.screen_results(work)
     instructions = prompt.instructions(work)
     history = compaction.fitted(work, instructions)
+    if ends_with_answer(history):
+        with work.lease.tx() as tree:
+            cue = content.user_message(NOTHING_NEW, is_meta=True)
+            transcript.add_input(tree, work.session, cue, turn=work.turn)
+        return []
     if not budgets.allow_model_call(work.lease, executor):
         return None
     request = Request(

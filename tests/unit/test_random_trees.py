@@ -15,9 +15,9 @@ from django.utils import timezone
 from omnigent.core.abort import Abort, Aborted
 from omnigent.core.errors import Refusal
 from omnigent.core.text import to_json
-from runners import turn
+from runners import history, turn
 from runners.harnesses import scripted
-from runners.harnesses.base import Answer, Message, ModelError, ToolCall
+from runners.harnesses.base import Answer, Message, ModelError, ToolCall, ToolOutput
 from runners.work import Work
 from sessions_app import accounts, catalog, content
 from sessions_app.agents import archive
@@ -28,12 +28,14 @@ from sessions_app.lifecycle import (
     endings,
     leases,
     requests,
+    rescues,
     scheduling,
     sessions,
+    timers,
     verdicts,
 )
-from sessions_app.lifecycle.tree import locked
-from sessions_app.models import Call, Item, Runner, Session, Turn
+from sessions_app.lifecycle.tree import locked, write
+from sessions_app.models import Call, Dispatch, Item, Runner, Session, Timer, Turn
 from sessions_app.policies.evaluation import Decision
 from sessions_app.spend import Spend
 from tests.support.agents import function
@@ -43,6 +45,7 @@ from tests.support.policies import fixed
 pytestmark = pytest.mark.django_db(transaction=True)
 
 PHASES = ("request", "llm_request", "llm_response", "response", "tool_call", "tool_result")
+RESCUABLE = (*Turn.OPEN, Turn.State.FAILED)
 
 
 def team(chance, depth=0):
@@ -50,6 +53,7 @@ def team(chance, depth=0):
         "prompt": "Work.",
         "executor": {"harness": "scripted"},
         "tools": {"add": function("add"), "interview": function("interview")},
+        "timers": True,
         "subtasks": {"max_concurrency": 1},
     }
     if chance.random() < 0.4:
@@ -59,6 +63,7 @@ def team(chance, depth=0):
         agent["tools"][f"w{depth}"] = team(chance, depth + 1) | {
             "type": "agent",
             "description": "Works.",
+            "timeout": 3600,
             "call": ["send", "task", "background"],
             "history": chance.choice(["fresh", "persistent"]),
             **chance.choice([{}, {}, {"output_schema": {"type": "object"}}]),
@@ -76,9 +81,12 @@ class Walk:
         self.root_id = sessions.create(accounts.admin(), agent).id
 
     def pick(self, rows):
-        return self.chance.choice(list(rows.order_by("created_at", "id")) or [None])
+        return self.chance.choice(list(rows.order_by("id")) or [None])
 
     def model(self, request, listener, abort):
+        last = request.history[-1]
+        assert isinstance(last, ToolOutput) or last.role == "user", "There is nothing to answer."
+        assert history.NO_OUTPUT not in [getattr(each, "output", "") for each in request.history]
         self.person()
         luck = self.chance.random() if self.moves else 1
         if luck < 0.05:
@@ -100,6 +108,7 @@ class Walk:
             ("sys_cancel_task", {"task_id": child_id}),
             ("sys_call_async", {"tool": "interview", "args": {"questions": ["Who?"]}}),
             ("sys_read_inbox", {}),
+            ("sys_timer_set", {"seconds": 3600, "repeat": self.chance.random() < 0.5}),
             ("run_subtasks", {"tasks": ["One.", "Two."], "parallel": self.chance.random() < 0.5}),
         ]
         offered = {tool.name for tool in request.tools}
@@ -115,29 +124,40 @@ class Walk:
             self.moves -= 1
             with locked(self.root_id) as tree, suppress(Refusal):
                 self.act(tree, tree.adopt(self.pick(Session.objects.all())))
+            if self.chance.random() < 0.2:
+                self.let_time_pass()
+
+    def let_time_pass(self):
+        if timer := self.pick(Timer.objects.all()):
+            write(timer, due_at=timezone.now())
+            timers.fire_due()
+        if late := self.pick(dispatches.open_ones().exclude(deadline=None)):
+            write(late, deadline=timezone.now())
+            endings.time_out()
 
     def act(self, tree, session):
         asked, task = self.pick(elicitations.pending()), self.pick(dispatches.open_ones())
         held = Decision(result="ASK", reason="Sure?", ask_timeout=600)
-        match self.chance.randrange(20):
-            case 0:
-                endings.interrupt(tree, session)
-            case 1:
-                endings.stop(tree, session)
+        match self.chance.randrange(24):
+            case 0 | 1:
+                self.chance.choice([endings.interrupt, endings.stop])(tree, session)
             case 2 if session.parent_id:
                 self.chance.choice([sessions.close, sessions.delete])(tree, session)
             case 3 if task:
                 endings.cancel(tree, task)
             case 4 if not session.closed:
                 scheduling.wake(tree, session, compact=True)
-            case 5:
-                budgets.set_limits(tree, session, {"max_tokens": self.chance.choice([1, None])})
-            case 6:
+            case 5 | 6:
+                capped = self.chance.choice([session, tree.root])
+                budgets.set_limits(tree, capped, {"max_tokens": self.chance.choice([1, 1, None])})
+            case 7:
                 requests.submit(tree, session, content.user_message("May I?"), held)
-            case 7 if asked:
+            case 8 if asked:
                 action = self.chance.choice(["decline", "cancel", "expired"])
                 verdicts.resolve(tree, tree.root, asked.id, action, None, "ann")
-            case number if asked and number > 9:
+            case 9 if unfinished := self.pick(Turn.objects.filter(state__in=RESCUABLE)):
+                self.chance.choice([rescues.retry, rescues.cancel])(tree, unfinished)
+            case number if asked and number > 11:
                 verdicts.resolve(tree, tree.root, asked.id, "accept", {"answer": "Yes."}, "ann")
             case _:
                 budgets.set_limits(tree, tree.root, {"max_tokens": None})
@@ -192,6 +212,8 @@ def test_a_tree_comes_to_rest(seed, monkeypatch, caplog):
     notices = [item.data["notice"] for item in items if "notice" in item.data]
     results = [notice["task_id"] for notice in notices if notice["status"] != "asking"]
     assert len(results) == len(set(results))
+    assert {notice["status"] for notice in notices}.isdisjoint(Dispatch.OPEN)
+    assert not any(each.unscreened for each in Session.objects.filter(task_status="completed"))
     assert Session.objects.get(id=walk.root_id).tree_size == Session.objects.count()
 
 
