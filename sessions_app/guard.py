@@ -1,6 +1,7 @@
 """What every request must pass before a view sees it: its Host, its Origin and its size."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from django.conf import settings
 from django.core.exceptions import DisallowedHost
@@ -11,6 +12,7 @@ from omnigent.core.errors import Forbidden, Invalid, NotFound, Refusal, TooLarge
 from sessions_app.api.errors import answer
 
 CLIENT_ORIGIN = "omnigent://internal"
+FORM = "multipart/form-data"
 MAX_BODY = 32 * MIB
 MAX_UPLOAD = 128 * MIB
 
@@ -29,9 +31,19 @@ def guard(get_response: Handler) -> Handler:
         except Refusal as refusal:
             return answer(refusal)
         _clean_query(request)
-        return get_response(request)
+        response = get_response(request)
+        if request.content_type == FORM:
+            _drop_partial_upload(request)
+        return response
 
     return middleware
+
+
+def _drop_partial_upload(request: HttpRequest) -> None:
+    """Django leaves the file that it was writing when an upload failed to the garbage collector."""
+    for handler in request.upload_handlers:
+        with suppress(OSError):  # On a full disk, closing fails to flush, and still removes it.
+            handler.upload_interrupted()
 
 
 def _check_address(request: HttpRequest) -> None:
@@ -59,6 +71,6 @@ def _clean_query(request: HttpRequest) -> None:
 def _check_size(request: HttpRequest) -> None:
     if "HTTP_TRANSFER_ENCODING" in request.META:
         raise LengthRequired("Send the body with a Content-Length, not in chunks.")
-    limit = MAX_UPLOAD if request.content_type == "multipart/form-data" else MAX_BODY
+    limit = MAX_UPLOAD if request.content_type == FORM else MAX_BODY
     if int(request.META.get("CONTENT_LENGTH") or 0) > limit:
         raise TooLarge(f"The request's body is over the limit of {limit // MIB} MiB.")

@@ -64,6 +64,7 @@ def test_a_full_disk(tmp_path, bubblewrap, actor):
         server.fill(leaving=MIB)
         assert "No space left" in refusal(session.attach("a.txt", b"x" * 2 * MIB))["message"]
         assert "disk is full" in refusal(session.attach("b.txt", b"x" * 8 * MIB))["message"]
+        assert list(server.disk.glob("*.upload*")) == []
         written = api.put(notes, json={"content": "x" * 2 * MIB})
         assert "No space left" in refusal(written)["message"]
         assert server.stored() == before
