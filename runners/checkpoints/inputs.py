@@ -46,7 +46,8 @@ def screen_messages(work: Work) -> None:
         reason = None if _is_the_servers(item) else _screen_message(work, item)
         if item.round == work.turn.round or item.response_id == "seed":
             reasons.append(reason)
-    if reasons and all(reasons):
+    has_results = any(round_ <= work.turn.round for round_ in work.session.unscreened.values())
+    if reasons and all(reasons) and not has_results:
         raise gate.Denied(reasons[-1])
 
 
@@ -69,7 +70,8 @@ def screen_request(work: Work, request: Request, purpose: str = "") -> None:
 
 def _deferred(key: str) -> tuple[Dispatch | None, str | None]:
     """The dispatch and, for a question, its text. No dispatch: the question is no longer open."""
-    if call := Call.objects.filter(id=key, state=Call.State.WAITING).first():
+    asking = Call.objects.filter(state=Call.State.WAITING, question__isnull=False)
+    if call := asking.filter(id=key).first():
         return dispatches.task_of(call.turn.session), call.question
     return Dispatch.objects.filter(id=key).first(), None
 

@@ -14,7 +14,7 @@ from runners.work import Work
 from sessions_app import access, content
 from sessions_app.agents.executors import harness_name
 from sessions_app.agents.spec import AgentSpec, Effort
-from sessions_app.lifecycle import attachments, dispatches, limits, policies, sessions
+from sessions_app.lifecycle import attachments, dispatches, limits, policies, scheduling, sessions
 from sessions_app.models import Agent, Session
 
 Title = Annotated[str, Field(max_length=200)]
@@ -202,7 +202,8 @@ def sys_session_close(use: Use, conversation_id: str) -> Json:
     ):
         problem = "session_out_of_tree"
     else:
-        sessions.close(use.tree, child)
+        with scheduling.own_doing(use.tree, use.session):
+            sessions.close(use.tree, child)
         names = {"agent": child.agent_name, "title": dispatches.short_title(child)}
         return {"closed": True, "conversation_id": child.id, **names}
     return {"error": problem, "conversation_id": conversation_id}

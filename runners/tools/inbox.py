@@ -8,7 +8,7 @@ from omnigent.core.errors import Invalid
 from omnigent.core.text import Json, to_json
 from runners.tools.base import Effect, Tool, Use, tool
 from runners.work import Work
-from sessions_app.lifecycle import dispatches, endings, reports
+from sessions_app.lifecycle import dispatches, endings, reports, scheduling
 from sessions_app.models import Dispatch
 
 
@@ -68,7 +68,8 @@ def sys_cancel_task(use: Use, task_id: str) -> Json:
         raise Invalid(f"no in-flight task with task_id {task_id}")
     if dispatch.state not in Dispatch.OPEN:
         return {"cancelled": False, "task_id": task_id, "status": dispatch.state}
-    endings.cancel(use.tree, dispatch)
+    with scheduling.own_doing(use.tree, use.session):
+        endings.cancel(use.tree, dispatch)
     return {"cancelled": True, "task_id": task_id, "status": "cancelled"}
 
 

@@ -238,4 +238,6 @@ def read_inbox(tree: Tree, session: Session) -> list[Dispatch]:
     unread = Dispatch.objects.filter(parent=session, unread=True)
     entries = list(unread.order_by("settled_at", "id"))
     unread.update(unread=False)
+    if not session.unscreened:
+        scheduling.already_knows(tree, session)
     return entries

@@ -14,6 +14,7 @@ from sessions_app.lifecycle import (
     questions,
     reports,
     requests,
+    rulings,
     scheduling,
     transcript,
 )
@@ -37,7 +38,7 @@ def complete(tree: Tree, turn: Turn, text: str, flaw: str | None = None) -> None
     `flaw` says how the text breaks the agent's `output_schema`.
     """
     session = tree.session(turn.session_id)
-    owes_response = session.unseen.keys() - {"compact"}
+    owes_response = session.unseen.keys() - {"aside", "compact"}
     done = not owes_response and not dispatches.children_at_work(session)
     task = dispatches.task_of(session) if done else None
     if task and flaw:
@@ -53,9 +54,17 @@ def complete(tree: Tree, turn: Turn, text: str, flaw: str | None = None) -> None
     elif not done:
         _wait_for_children(tree, session)
     else:
-        scheduling.set_status(tree, session, Status.IDLE, Task.COMPLETED)
+        scheduling.set_status(tree, session, Status.IDLE, _outcome(session, turn))
     if task:
-        dispatches.settle(tree, task, Dispatch.State.COMPLETED, text)
+        dispatches.settle(tree, task, Dispatch.State.COMPLETED, text or reports.last_text(task))
+
+
+def _outcome(session: Session, turn: Turn) -> str:
+    """A summary does not change how the work before it ended."""
+    if turn.compaction != Turn.Compaction.ONLY:
+        return Task.COMPLETED
+    work = session.turns.filter(background=False).exclude(compaction=Turn.Compaction.ONLY)
+    return work.order_by("round").values_list("state", flat=True).last() or Task.COMPLETED
 
 
 def _wait_for_children(tree: Tree, session: Session) -> None:
@@ -98,11 +107,11 @@ def fail(tree: Tree, turn: Turn, source: str, code: str, message: str) -> None:
         fail(tree, task.call.turn, source, code, message)
 
 
-def interrupt(tree: Tree, session: Session, reason: str = "") -> None:
+def interrupt(tree: Tree, session: Session, reason: str = "", *, drop: bool = True) -> None:
     """End the response in progress, without waiting for its runner.
 
     Children that it did not block on carry on, and wake it later. For a session that works for
-    its parent this cancels that task.
+    its parent this cancels that task. With `drop=False`, messages sent since it began are answered.
     """
     requests.withdraw(tree, session)
     tasks = dispatches.open_ones().filter(child=session).order_by("id")
@@ -111,16 +120,25 @@ def interrupt(tree: Tree, session: Session, reason: str = "") -> None:
     elif session.outside and session.busy:
         stop(tree, session, reason)
     elif session.active_turn_id:
-        _cancel_response(tree, session)
-        dispatches.start_waiting(tree, session)
-        if session.unseen.get("notice"):
-            scheduling.start_turn(tree, session)
-            return
-        tree.change(session, unseen={})
-        if dispatches.children_at_work(session):
-            _wait_for_children(tree, session)
-        else:
-            scheduling.set_status(tree, session, Status.IDLE, Task.CANCELLED)
+        _interrupt_response(tree, session, drop)
+
+
+def _interrupt_response(tree: Tree, session: Session, drop: bool) -> None:
+    turn, has_message = _active_turn(session), "message" in session.unseen
+    spared = has_message and not drop
+    _abandon(tree, turn)
+    if has_message or turn.compaction != Turn.Compaction.ONLY:  # A summary is nobody's request.
+        _mark_interrupted(tree, session, turn if spared else None)
+    _close(tree, turn, Turn.State.CANCELLED)
+    dispatches.start_waiting(tree, session)
+    if spared or session.unseen.get("notice"):
+        scheduling.start_turn(tree, session)
+        return
+    tree.change(session, unseen={})
+    if dispatches.children_at_work(session):
+        _wait_for_children(tree, session)
+    else:
+        scheduling.set_status(tree, session, Status.IDLE, Task.CANCELLED)
 
 
 def stop(tree: Tree, session: Session, reason: str = "") -> None:
@@ -146,6 +164,9 @@ def time_out() -> None:
     def end(tree: Tree, late: Dispatch) -> None:
         _stop_work(tree, late)
         reason = f"It timed out after {late.timeout:g} seconds."
+        error = {"code": "task_timeout", "message": reason}
+        child = tree.session(str(late.child_id))
+        scheduling.set_status(tree, child, Status.FAILED, Task.FAILED, error)
         dispatches.settle(tree, late, Dispatch.State.FAILED, reason)
 
     sweep(Dispatch.objects.filter(deadline__lte=timezone.now()), "parent__root_id", end)
@@ -181,27 +202,30 @@ def _halt(tree: Tree, session: Session) -> None:
     if not session.busy:
         return
     if session.active_turn_id:
-        _cancel_response(tree, session)
+        turn = _active_turn(session)
+        _abandon(tree, turn)
+        _mark_interrupted(tree, session)
+        _close(tree, turn, Turn.State.CANCELLED)
     else:
         _mark_interrupted(tree, session)
     tree.change(session, unseen={})
     scheduling.set_status(tree, session, Status.IDLE, Task.CANCELLED)
 
 
-def _cancel_response(tree: Tree, session: Session) -> None:
-    turn = Turn.objects.get(id=str(session.active_turn_id))
-    _abandon(tree, turn)
-    _mark_interrupted(tree, session)
-    _close(tree, turn, Turn.State.CANCELLED)
+def _active_turn(session: Session) -> Turn:
+    return Turn.objects.get(id=str(session.active_turn_id))
 
 
-def _mark_interrupted(tree: Tree, session: Session) -> None:
-    transcript.add_input(tree, session, content.user_message(INTERRUPTED, interrupted=True))
+def _mark_interrupted(tree: Tree, session: Session, turn: Turn | None = None) -> None:
+    """As part of `turn`, the mark is read before the messages that wait for the next."""
+    mark = content.user_message(INTERRUPTED, interrupted=True)
+    transcript.add_input(tree, session, mark, turn=turn)
     tree.emit(session, "session.interrupted", data={"requested_at": wire.seconds(tree.now)})
 
 
 def _abandon(tree: Tree, turn: Turn) -> None:
     """Close what a turn has open, and tell its runner to let go."""
+    rulings.forget_deferred(tree.session(turn.session_id), turn)
     elicitations.withdraw(tree, turn)
     for call in calls.open_in(turn):
         calls.close(tree, turn, call, CANCELLED_CALL)

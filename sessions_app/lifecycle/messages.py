@@ -40,7 +40,7 @@ def check(tree: Tree, session: Session, data: Json) -> None:
 def take(tree: Tree, session: Session, data: Json, **options: Any) -> Item:
     """`post` for a message that has passed `check`."""
     entitle(tree, session, data)
-    if session.paused:
+    if session.status == Session.Status.FAILED:  # It is paused, or its children may be.
         budgets.go_on(tree)  # A new version of the agent may have raised the budget.
     if session.paused:  # The sender would otherwise wait in silence.
         tree.emit(session, "session.status", status=session.status, error=session.error)
@@ -70,11 +70,12 @@ def deliver(
     author: str | None = None,
     tools: Sequence[str] = (),
     model: str | None = None,
+    aside: bool = False,
 ) -> Item:
     """`post` for a message that the server made, which needs no checks."""
     presence.revive(tree, session)
     item = transcript.add_input(tree, session, data, author)
-    scheduling.wake(tree, session, message=True, tools=list(tools), model=model)
+    scheduling.wake(tree, session, message=not aside, aside=aside, tools=list(tools), model=model)
     return item
 
 

@@ -31,11 +31,16 @@ def _result(dispatch: Dispatch) -> str:
 
 def cancellation(dispatch: Dispatch, reason: str) -> str:
     """The result of a cancelled dispatch: why, and the last text that its child had stored."""
+    said = last_text(dispatch)
+    return f"{reason} {PARTIAL}{said}".strip() if said else reason
+
+
+def last_text(dispatch: Dispatch) -> str:
     if not (dispatch.child_id and dispatch.started_at):
-        return reason
+        return ""
     since = Item.objects.filter(session=dispatch.child_id, created_at__gt=dispatch.started_at)
     said = since.filter(type="message", data__role="assistant", private__isnull=True).last()
-    return f"{reason} {PARTIAL}{wire.message_text(said.data)}".strip() if said else reason
+    return wire.message_text(said.data) if said else ""
 
 
 def inbox_entry(dispatch: Dispatch) -> str:

@@ -106,6 +106,13 @@ def defer(tree: Tree, parent: Session, key: str) -> bool:
     return True
 
 
+def forget_deferred(session: Session, turn: Turn) -> None:
+    """A turn ends while a child's words wait for approval. The next one is to ask again."""
+    if session.unscreened:
+        undecided = session.rulings.filter(approval__turn=turn, approval__state=State.PENDING)
+        undecided.filter(subject__in=list(session.unscreened)).delete()
+
+
 def reach(key: str) -> str:
     """Who shares this key of the state: the session, its tree or its user."""
     return key.split(".")[1] if key.startswith(RESERVED) else "session"

@@ -1,6 +1,8 @@
 """Making turns and putting them on a runner's queue."""
 
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -86,12 +88,30 @@ def require_runner(tree: Tree, session: Session) -> None:
 def wake(tree: Tree, session: Session, **unseen: Any) -> None:
     """Give the session's new input a response: now, or after the one in progress.
 
-    `unseen` says what came (`message`, `notice`, `compact`) and what it brings (`tools`, `model`).
+    `unseen` says what came (`message`, `notice`, `aside`, `compact`) and what it brings (`tools`,
+    `model`). An aside, such as a timer's beat, does not hold back the result of a task.
     """
     brought = {key: value for key, value in unseen.items() if value}
     tree.change(session, unseen=session.unseen | brought)
     if session.active_turn_id is None and not session.outside:
         start_turn(tree, session)
+
+
+def already_knows(tree: Tree, session: Session) -> None:
+    """The notices that wait for the session's next turn tell it nothing new."""
+    if "notice" in session.unseen:
+        unseen = session.unseen | {"aside": True}
+        del unseen["notice"]
+        tree.change(session, unseen=unseen)
+
+
+@contextmanager
+def own_doing(tree: Tree, session: Session) -> Iterator[None]:
+    """For a tool call with which a session ends its children's work."""
+    has_news = "notice" in session.unseen
+    yield
+    if not has_news:
+        already_knows(tree, session)
 
 
 def start_turn(tree: Tree, session: Session) -> None:

@@ -40,7 +40,7 @@ def _fire(tree: Tree, timer: Timer) -> None:
         note = f"\nnote: '{timer.note}'" if timer.note else ""
         data = content.user_message(f"[System: timer {timer.id} fired]{note}", is_meta=True)
         scheduling.bind(tree, session)
-        timer.fired_round = messages.deliver(tree, session, data).round
+        timer.fired_round = messages.deliver(tree, session, data, aside=True).round
     if timer.every:
         beats = max((tree.now - timer.due_at) // timer.every, 0) + 1
         write(timer, due_at=timer.due_at + beats * timer.every, fired_round=timer.fired_round)

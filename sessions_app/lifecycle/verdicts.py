@@ -68,7 +68,7 @@ def _after_approval(tree: Tree, asked: Elicitation) -> None:
     elif asked.state == State.ACCEPT or asked.params["phase"] == "tool_result":
         calls.run_again(tree, asked.call)
     elif asked.state == State.DECLINE and not asked.turn.background:
-        endings.interrupt(tree, session, f"The user declined: {asked.message}")
+        endings.interrupt(tree, session, f"The user declined: {asked.message}", drop=False)
     else:
         why = ": the approval timed out" if asked.state == State.EXPIRED else " by user"
         calls.settle(tree, asked.call, to_json({"error": f"Tool call denied{why}"}))

@@ -1,0 +1,99 @@
+"""A tree whose turns a test runs one at a time, in its own process, to fix the order of events."""
+
+from contextlib import suppress
+from datetime import timedelta
+
+from django.utils import timezone
+
+from omnigent.core.abort import Abort, Aborted
+from omnigent.core.text import to_json
+from runners import turn
+from runners.harnesses import scripted
+from runners.harnesses.base import Answer, Message, ModelError, ToolCall
+from runners.work import Work
+from sessions_app import accounts, catalog, content, wire
+from sessions_app.agents import archive
+from sessions_app.lifecycle import elicitations, leases, messages, sessions, verdicts
+from sessions_app.lifecycle.tree import locked
+from sessions_app.models import Runner, Session, Turn
+from sessions_app.spend import Spend
+from tests.support.api import bundle
+
+AGENT = {"prompt": "Work.", "executor": {"harness": "scripted"}}
+ROOT, CHILD, GRANDCHILD = range(3)
+
+
+def sub_agent(**keys):
+    return AGENT | {"type": "agent", "description": "Works."} | keys
+
+
+def files(**keys):
+    return archive.unpack(bundle(AGENT | {"name": "lead"} | keys))
+
+
+def call(name, **arguments):
+    return ToolCall("", name, to_json(arguments))
+
+
+def send(agent, text="Go."):
+    return call("sys_session_send", agent=agent, title="a", args=text)
+
+
+def outage():
+    raise ModelError("provider_error", "Down.")
+
+
+class Team:
+    """It has one session at each depth, and its root has been sent a message."""
+
+    def __init__(self, monkeypatch, **keys):
+        Runner.objects.create(id="runner", online_until=timezone.now() + timedelta(hours=1))
+        self.agent = catalog.register(accounts.admin(), catalog.Upload(files(**keys), trusted=True))
+        self.root_id, self._steps = sessions.create(accounts.admin(), self.agent).id, []
+        monkeypatch.setattr(scripted, "run", self._model)
+        self.post("Go.")
+
+    def _model(self, request, listener, abort):
+        step = self._steps.pop(0)
+        given = step() if callable(step) else step
+        self.history = request.history
+        output = [
+            Message("assistant", [each]) if isinstance(each, str) else each
+            for each in (given if isinstance(given, list) else [given])
+        ]
+        return Answer(output, Spend("scripted", "scripted", 1, 1))
+
+    def run(self, depth, *steps):
+        """A step is the model's text, a call, a list of those, or a function that gives one."""
+        outer, self._steps = self._steps, list(steps)
+        lease, open_calls = leases.claim(self.root_id, self.queued(depth).id, "runner")
+        with suppress(Aborted):
+            turn.run(Work(lease, Abort()), open_calls, lambda: False)
+        assert self._steps == []
+        self._steps = outer
+
+    def act(self, depth, action, *arguments, **options):
+        """Call `action` with the tree and a session."""
+        with locked(self.root_id) as tree:
+            action(tree, tree.session(self.at(depth).id), *arguments, **options)
+
+    def post(self, text):
+        self.act(ROOT, messages.post, content.user_message(text))
+
+    def resolve(self, depth, action):
+        asked = elicitations.pending().get(session__depth=depth)
+        self.act(ROOT, verdicts.resolve, asked.id, action, None, "ann")
+
+    def at(self, depth):
+        return Session.objects.get(depth=depth)
+
+    def queued(self, depth):
+        return Turn.objects.filter(state="queued", session__depth=depth).first()
+
+    def notices(self, depth):
+        items = self.at(depth).items.order_by("seq")
+        return [wire.message_text(item.data) for item in items if "notice" in item.data]
+
+    def read(self):
+        """The user messages of the latest model call."""
+        return [each.text for each in self.history if getattr(each, "role", None) == "user"]
