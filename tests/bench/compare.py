@@ -72,7 +72,9 @@ def theirs_without_network(yardstick, venv):
     """Omnigent probes for local model servers, so it gets a loopback of its own."""
     if not venv.exists():
         uv = Path(sys.executable).with_name("uv")
-        subprocess.run([uv, "venv", "--quiet", "--python", ">=3.12", venv], check=True)
+        create = [uv, "venv", "--quiet", "--no-python-downloads", "--python", ">=3.12", venv]
+        if subprocess.run(create).returncode:
+            sys.exit("Omnigent needs Python 3.12 or later on the PATH.")
         install = [uv, "pip", "install", "--quiet", "--compile-bytecode", "omnigent==0.19.1"]
         subprocess.run([*install, "--python", venv / "bin/python"], check=True)
     alone = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
