@@ -8,7 +8,7 @@ from omnigent.core.text import cut
 from runners import history, sizes, summaries
 from runners.checkpoints import inputs
 from runners.harnesses.base import Entry, Message, ModelError, ToolCall, ToolOutput
-from runners.history import Past
+from runners.history import Past, is_answer, is_input
 from runners.work import Work
 from sessions_app.agents.executors import MODEL_LOOPS
 from sessions_app.lifecycle import compactions, endings, outputs, transcript
@@ -80,7 +80,7 @@ def _kept_tokens(work: Work) -> float:
 def _is_full(work: Work, past: Past, instructions: str) -> bool:
     """By the provider's last count plus what has come since, or by our estimate of the whole."""
     entries = [line.entry for line in past.lines]
-    since = takewhile(lambda entry: not _is_answer(entry), reversed(entries))
+    since = takewhile(lambda entry: not is_answer(entry), reversed(entries))
     counted = (work.session.context_tokens or 0) + sizes.of_history(since)
     estimated = sizes.of_text(instructions) + sizes.of_history([*past.lead_in(), *entries])
     return max(counted, estimated) >= _threshold(work)
@@ -97,7 +97,7 @@ def _compact(work: Work, past: Past, window: int, kept_tokens: float) -> bool:
     summary = summaries.summarise(work, past.summary, entries[:start], window)
 
     this_turn = [line.entry for line in past.lines[:start] if line.round == work.turn.round]
-    asked = [past.request, *(e.text for e in this_turn if isinstance(e, Message) and _is_input(e))]
+    asked = [past.request, *(e.text for e in this_turn if isinstance(e, Message) and is_input(e))]
     request = outputs.ends("\n\n".join(filter(None, asked)), sizes.share_in_chars(window))
     after = Past(past.lines[start:], summary, _open_work(work), request)
     data = {
@@ -119,7 +119,7 @@ def first_kept(entries: Sequence[Entry], recent: int, tokens: float) -> int:
     most half of the answers of a history that has no more. The latest input always stays.
     """
     answered = [
-        _is_answer(entry) and not (at and _is_answer(entries[at - 1]))
+        is_answer(entry) and not (at and is_answer(entries[at - 1]))
         for at, entry in enumerate(entries)
     ]
     answers, size = sum(answered), sizes.of_history(entries)
@@ -142,16 +142,8 @@ def first_kept(entries: Sequence[Entry], recent: int, tokens: float) -> int:
 
 def _ends_a_step(entry: Entry, following: Entry | None) -> bool:
     if following is None:
-        return not _is_input(entry)
-    return _is_input(following) or isinstance(entry, ToolOutput)
-
-
-def _is_input(entry: Entry) -> bool:
-    return isinstance(entry, Message) and entry.role == "user"
-
-
-def _is_answer(entry: Entry) -> bool:
-    return not _is_input(entry) and not isinstance(entry, ToolOutput)
+        return not is_input(entry)
+    return is_input(following) or isinstance(entry, ToolOutput)
 
 
 def _open_work(work: Work) -> str:

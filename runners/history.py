@@ -144,11 +144,12 @@ def _parts(session: Session, block: Json) -> list[str | Attachment]:
             return [label, Attachment(file.name, file.content_type, blobs.read(file.blob))]
 
 
-def ends_with_answer(entries: Sequence[Entry]) -> bool:
-    match entries:
-        case [*_, Message(role="assistant") | Native()]:
-            return True
-    return False
+def is_input(entry: Entry) -> bool:
+    return isinstance(entry, Message) and entry.role == "user"
+
+
+def is_answer(entry: Entry) -> bool:
+    return not is_input(entry) and not isinstance(entry, ToolOutput)
 
 
 def parse_arguments(text: str) -> Json:

@@ -17,7 +17,7 @@ from runners.deltas import Deltas, Unheard
 from runners.drafts import drafted
 from runners.harnesses import retry
 from runners.harnesses.base import ModelError, Request
-from runners.history import ends_with_answer
+from runners.history import is_answer
 from runners.tools.base import Toolbox
 from runners.tools.registry import schemas, toolbox_for
 from runners.work import Work
@@ -87,7 +87,7 @@ def _ask_model(work: Work, tools: Toolbox) -> list[Call] | None:
     inputs.screen_results(work)
     instructions = prompt.instructions(work)
     history = compaction.fitted(work, instructions)
-    if ends_with_answer(history):
+    if history and is_answer(history[-1]):
         with work.lease.tx() as tree:
             cue = content.user_message(NOTHING_NEW, is_meta=True)
             transcript.add_input(tree, work.session, cue, turn=work.turn)

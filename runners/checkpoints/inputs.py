@@ -9,7 +9,7 @@ from runners.work import Work
 from sessions_app import content
 from sessions_app.lifecycle import dispatches, questions, rulings
 from sessions_app.lifecycle.tree import write
-from sessions_app.models import Call, Dispatch, Item
+from sessions_app.models import Dispatch, Item
 from sessions_app.policies.messages import request_data
 
 PREVIEW_LENGTH = 100_000
@@ -70,8 +70,7 @@ def screen_request(work: Work, request: Request, purpose: str = "") -> None:
 
 def _deferred(key: str) -> tuple[Dispatch | None, str | None]:
     """The dispatch and, for a question, its text. No dispatch: the question is no longer open."""
-    asking = Call.objects.filter(state=Call.State.WAITING, question__isnull=False)
-    if call := asking.filter(id=key).first():
+    if call := questions.open_ones().filter(id=key).first():
         return dispatches.task_of(call.turn.session), call.question
     return Dispatch.objects.filter(id=key).first(), None
 

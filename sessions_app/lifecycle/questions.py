@@ -60,7 +60,7 @@ def put(tree: Tree, task: Dispatch, question: str, turn: Turn | None = None) -> 
 
 def answer(tree: Tree, child: Session, text: str) -> bool:
     """Give a child's oldest open question its parent's answer. False if it has none."""
-    call = _open().filter(turn_id=child.active_turn_id).first()
+    call = open_ones().filter(turn_id=child.active_turn_id).first()
     if call is None:
         return False
     for asked in elicitations.pending().filter(call=call):
@@ -78,9 +78,9 @@ def escalate(tree: Tree, parent: Session, child: Session | None = None) -> None:
 
 @prepared
 def _left_to(parent_id: str) -> QuerySet[Call]:
-    left = _open().filter(turn__session__parent_id=parent_id)
+    left = open_ones().filter(turn__session__parent_id=parent_id)
     return left.exclude(elicitations__kind=Elicitation.Kind.QUESTION)
 
 
-def _open() -> QuerySet[Call]:
+def open_ones() -> QuerySet[Call]:
     return Call.objects.filter(state=Call.State.WAITING, question__isnull=False).order_by("id")

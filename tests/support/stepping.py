@@ -43,11 +43,21 @@ def outage():
     raise ModelError("provider_error", "Down.")
 
 
+def bring_runner_online():
+    Runner.objects.create(id="runner", online_until=timezone.now() + timedelta(hours=1))
+
+
+def run_turn(root_id, turn_id, draining=lambda: False):
+    lease, open_calls = leases.claim(root_id, turn_id, "runner")
+    with suppress(Aborted):
+        turn.run(Work(lease, Abort()), open_calls, draining)
+
+
 class Team:
     """It has one session at each depth, and its root has been sent a message."""
 
     def __init__(self, monkeypatch, **keys):
-        Runner.objects.create(id="runner", online_until=timezone.now() + timedelta(hours=1))
+        bring_runner_online()
         self.agent = catalog.register(accounts.admin(), catalog.Upload(files(**keys), trusted=True))
         self.root_id, self._steps = sessions.create(accounts.admin(), self.agent).id, []
         monkeypatch.setattr(scripted, "run", self._model)
@@ -66,9 +76,7 @@ class Team:
     def run(self, depth, *steps):
         """A step is the model's text, a call, a list of those, or a function that gives one."""
         outer, self._steps = self._steps, list(steps)
-        lease, open_calls = leases.claim(self.root_id, self.queued(depth).id, "runner")
-        with suppress(Aborted):
-            turn.run(Work(lease, Abort()), open_calls, lambda: False)
+        run_turn(self.root_id, self.queued(depth).id)
         assert self._steps == []
         self._steps = outer
 

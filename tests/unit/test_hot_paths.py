@@ -1,11 +1,9 @@
 """What the commonest work asks of the database. A change that asks more must say so here."""
 
 from contextlib import contextmanager
-from datetime import timedelta
 
 import pytest
 from django.db import connection
-from django.utils import timezone
 
 from omnigent.core.abort import Abort
 from runners import keeper, turn
@@ -13,8 +11,9 @@ from runners.work import Work
 from sessions_app import accounts, catalog
 from sessions_app.agents import archive
 from sessions_app.lifecycle import leases, recovery
-from sessions_app.models import Runner, Session, Turn
+from sessions_app.models import Session, Turn
 from tests.support.api import bundle, message
+from tests.support.stepping import bring_runner_online
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -55,7 +54,7 @@ def traced():
 
 @pytest.fixture
 def client(client):
-    Runner.objects.create(id="runner", online_until=timezone.now() + timedelta(hours=1))
+    bring_runner_online()
     token = accounts.issue_token(accounts.admin())
     client.defaults |= {"HTTP_HOST": "localhost", "HTTP_AUTHORIZATION": f"Bearer {token}"}
     return client

@@ -7,7 +7,6 @@ import os
 import random
 from collections import Counter
 from contextlib import suppress
-from datetime import timedelta
 
 import pytest
 from django.utils import timezone
@@ -35,12 +34,13 @@ from sessions_app.lifecycle import (
     verdicts,
 )
 from sessions_app.lifecycle.tree import locked, write
-from sessions_app.models import Call, Dispatch, Item, Runner, Session, Timer, Turn
+from sessions_app.models import Call, Dispatch, Item, Session, Timer, Turn
 from sessions_app.policies.evaluation import Decision
 from sessions_app.spend import Spend
 from tests.support.agents import function
 from tests.support.api import bundle
 from tests.support.policies import fixed
+from tests.support.stepping import bring_runner_online, run_turn
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -169,9 +169,7 @@ class Walk:
 
     def run_a_turn(self):
         if queued := self.pick(Turn.objects.filter(state="queued")):
-            lease, open_calls = leases.claim(self.root_id, queued.id, "runner")
-            with suppress(Aborted):
-                turn.run(Work(lease, Abort()), open_calls, self.between_steps)
+            run_turn(self.root_id, queued.id, self.between_steps)
         return queued
 
     def finish(self):
@@ -190,7 +188,7 @@ class Walk:
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("OMNIGENT_TEST_WALKS", 4))))
 def test_a_tree_comes_to_rest(seed, monkeypatch, caplog):
-    Runner.objects.create(id="runner", online_until=timezone.now() + timedelta(hours=1))
+    bring_runner_online()
     walk = Walk(seed)
     monkeypatch.setattr(scripted, "run", walk.model)
 
@@ -218,7 +216,7 @@ def test_a_tree_comes_to_rest(seed, monkeypatch, caplog):
 
 
 def test_a_turn_whose_ancestor_is_deleted_between_steps_ends_quietly(caplog):
-    Runner.objects.create(id="runner", online_until=timezone.now() + timedelta(hours=1))
+    bring_runner_online()
     root = Session.objects.get(id=Walk(0).root_id)
     child = sessions.create(root.owner, root.agent, parent=root)
     grandchild = sessions.create(root.owner, root.agent, parent=child)
