@@ -1,10 +1,10 @@
-# The shared set-up on one machine. docs/deployment.md explains it.
+# The shared set-up on one machine. docs/reference/deployment.md explains it.
 name: omnigent
 
 x-omnigent: &omnigent
   build: .
   restart: unless-stopped
-  env_file: .env # Model keys, and any setting of docs/configuration.md.
+  env_file: .env # Model keys, and any setting of docs/reference/settings.md.
   environment:
     DATABASE_URL: postgresql://omnigent:${POSTGRES_PASSWORD:?set it in .env}@postgres/omnigent
     REDIS_URL: redis://redis:6379/0

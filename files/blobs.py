@@ -1,4 +1,4 @@
-"""Bytes in the configured storage, under keys that owe nothing to a user's text."""
+"""Stores bytes in Django's default storage, under random keys."""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,6 @@ from typing import IO, Any
 from django.core.files import File as Content
 from django.core.files.storage import default_storage
 
-from files.models import File
 from omnigent.core.errors import Unavailable
 from omnigent.core.ids import new_id
 
@@ -17,11 +16,11 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def saved(content: IO[Any]) -> Iterator[str]:
-    """Store the bytes and give their key. They are removed again if the block raises."""
+    """Store the bytes and yield their key. They are deleted if the block raises."""
     name = new_id()
     key = f"{name[-2:]}/{name}"
     try:
-        with _explained("written"):
+        with _translate_errors("written"):
             default_storage.save(key, Content(content))
         yield key
     except BaseException:
@@ -30,7 +29,7 @@ def saved(content: IO[Any]) -> Iterator[str]:
 
 
 @contextmanager
-def _explained(done: str) -> Iterator[None]:
+def _translate_errors(done: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Each backend has errors of its own.
@@ -41,9 +40,9 @@ def _explained(done: str) -> Iterator[None]:
 
 
 def open_blob(key: str) -> IO[bytes]:
-    with _explained("read"):
+    with _translate_errors("read"):
         content = default_storage.open(key)
-        content.seek(0)  # S3 fetches on first use, which would be after an answer has begun.
+        content.seek(0)  # S3 fetches on first use, which is too late for an error status.
         return content
 
 
@@ -56,10 +55,5 @@ def remove(keys: Iterable[str]) -> None:
     for key in keys:
         try:
             default_storage.delete(key)
-        except Exception as error:  # No row refers to it, so nobody is misled.
+        except Exception as error:  # No row refers to it, so it only wastes space.
             log.warning("Cannot remove the stored file %s: %s", key, error)
-
-
-def release(keys: Iterable[str]) -> None:
-    """Remove the bytes that no file refers to any more."""
-    remove(key for key in set(keys) if not File.objects.filter(blob=key).exists())

@@ -1,13 +1,17 @@
 """Which files a model can be given, and how large they may be."""
 
+import codecs
 import mimetypes
 import re
+from contextlib import suppress
 from enum import Enum
 from pathlib import PurePosixPath
 
+from files import text
 from omnigent.core.errors import TooLarge, UnsupportedType
 
 MIB = 1 << 20
+HEAD_BYTES = 4096
 BINARY = "application/octet-stream"
 
 
@@ -32,13 +36,19 @@ _TEXT_TYPE = re.compile(
     r"text/.*|application/(.*\+)?(x-)?(json|ndjson|jsonl|xml|yaml|toml|javascript|typescript|sh|sql)"
 )
 _IMAGE_TYPES = {"image/png", "image/jpeg", "image/webp", "image/gif"}
-_KNOWN = mimetypes.MimeTypes()  # Python's own table, which is the same on every machine.
-_KNOWN.add_type("text/markdown", ".md")
-_KNOWN.add_type("image/webp", ".webp")
-_CODE = re.compile(
+_MIME_TYPES = mimetypes.MimeTypes()  # Python's own table, which is the same on every machine.
+_MIME_TYPES.add_type("text/markdown", ".md")
+_MIME_TYPES.add_type("image/webp", ".webp")
+_CODE_FILE_NAME = re.compile(
     r"\.(bash|cc|cfg|conf|cpp|cs|csv|dart|diff|env|exs?|go|gradle|graphql|hpp|hs|ini|ipynb|java"
     r"|jsonl|jsx|kt|log|lua|markdown|mdx|ndjson|patch|php|proto|r|rb|rs|rst|scala|scss|sql"
-    r"|svelte|swift|tex|tf|toml|tsx?|vue|ya?ml|zsh)|dockerfile|license|makefile|readme"
+    r"|svelte|swift|tex|tf|toml|tsx?|vue|ya?ml|zsh"
+    r"|cmd|csh|eml|fish|ics|properties|ps[dm]?1|reg|srt|tcl|vb[as]?)|dockerfile|license|makefile|readme"
+)
+_BINARY_CHARACTER = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1f]")
+# Python has codecs such as `unicode_escape` too. Latin-1 is left to Windows-1252, as in browsers.
+_CHARSET = re.compile(
+    r"utf-(16|32)-[bl]e|cp\d+|iso8859-(?!1$)\d+|(euc|koi8|mac|gb|big5|shift_jis|tis)[\w-]*"
 )
 
 
@@ -61,10 +71,30 @@ def content_type_of(name: str, declared: str | None) -> str:
     if kind_of(declared) is not Kind.OTHER:
         return declared
     path = PurePosixPath(name.lower())
-    guessed = _KNOWN.types_map[True].get(path.suffix, BINARY)
+    guessed = _MIME_TYPES.types_map[True].get(path.suffix, BINARY)
     if kind_of(guessed) is not Kind.OTHER:
         return guessed
-    return "text/plain" if _CODE.fullmatch(path.suffix or path.name) else declared
+    return "text/plain" if _CODE_FILE_NAME.fullmatch(path.suffix or path.name) else declared
+
+
+def charset_of(declared: str | None) -> str:
+    """Returns the charset in a Content-Type, or "" unless it is one that files are saved in."""
+    if found := re.search(r"charset=[\"']?([\w-]{1,40})", declared or "", re.IGNORECASE):
+        with suppress(LookupError):
+            name = codecs.lookup(found[1]).name
+            return name if _CHARSET.fullmatch(name) else ""
+    return ""
+
+
+def is_unknown(name: str, content_type: str) -> bool:
+    """Whether neither its type nor its name says what is in a file."""
+    suffix = PurePosixPath(name.lower()).suffix
+    return kind_of(content_type) is Kind.OTHER and suffix not in _MIME_TYPES.types_map[True]
+
+
+def looks_like_text(head: bytes) -> bool:
+    """Judges a file of unknown type by its first bytes."""
+    return bool(head) and not _BINARY_CHARACTER.search(text.decode(head).text)
 
 
 def check(name: str, content_type: str, size: int, *, any_type: bool = False) -> None:

@@ -8,25 +8,27 @@ import asyncio
 from contextlib import nullcontext
 from typing import Any
 
-from a2wsgi import WSGIMiddleware
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 from django.db import connection
 
 from omnigent.core.pacing import Pacer
 from omnigent.core.threads import ShrinkingPool
-from sessions_app.streaming.app import Receive, Send, Streams
+from omnigent.server.wsgi_bridge import WsgiBridge
+from sessions_app.api.streaming.app import Streams
+from sessions_app.api.streaming.takeover import Receive, Send
 
-django = WSGIMiddleware(get_wsgi_application())  # type: ignore[arg-type]
-django.executor = ShrinkingPool(settings.WEB_THREADS, "web")  # type: ignore[assignment]
-# With a database across a network, requests mostly wait, and more at once do better.
-paced = Pacer(stint=0.05, patience=0.5).in_order if connection.vendor == "sqlite" else nullcontext
+django = WsgiBridge(get_wsgi_application(), ShrinkingPool(settings.WEB_THREADS, "web"))
+# With a database across a network, requests mostly wait, so they run concurrently.
+paced = (
+    Pacer(max_hold=0.05, max_wait=0.5).in_order if connection.vendor == "sqlite" else nullcontext
+)
 
 
-async def whole_bodies(scope: Any, receive: Receive, send: Send) -> None:
-    """Django, except that reading a body which stalls or is cut off raises an `OSError`."""
+async def django_app(scope: Any, receive: Receive, send: Send) -> None:
+    """Call Django. Reading a body that stalls or is cut off raises `OSError`."""
 
-    async def more() -> Any:
+    async def receive_or_fail() -> Any:
         async with asyncio.timeout(settings.STALL_SECONDS):
             message = await receive()
         if message["type"] == "http.disconnect":
@@ -34,8 +36,8 @@ async def whole_bodies(scope: Any, receive: Receive, send: Send) -> None:
         return message
 
     async with paced():
-        await django(scope, more, send)
+        await django(scope, receive_or_fail, send)
 
 
-streams = Streams(whole_bodies)
+streams = Streams(django_app)
 application = streams

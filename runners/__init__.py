@@ -1,1 +1,1 @@
-"""What a Celery worker does: run turns and keep their leases."""
+"""The runner: it runs turns, calls models and tools, and renews its leases."""

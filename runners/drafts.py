@@ -1,4 +1,4 @@
-"""A model's answer as the items that it becomes."""
+"""Converts a model's answer to the items that will be stored."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -11,13 +11,13 @@ from sessions_app import content
 from sessions_app.lifecycle.answers import Draft
 
 
-def drafted(answer: Answer, agent_name: str, tools: Toolbox) -> tuple[Sequence[Draft], str]:
-    """The items that an answer becomes, and its text."""
-    made, texts, call_ids = [], [], {""}
+def drafts_from(answer: Answer, agent_name: str, tools: Toolbox) -> tuple[Sequence[Draft], str]:
+    """Returns the unsaved items for an answer, and its text."""
+    drafts, texts, call_ids = [], [], {""}
     for entry in answer.output:
         if isinstance(entry, Message):
             texts.append(clean(entry.text))
-            made.append(Draft("message", content.assistant_message(texts[-1], agent_name)))
+            drafts.append(Draft("message", content.assistant_message(texts[-1], agent_name)))
         elif isinstance(entry, ToolCall):
             call_id = f"call_{new_id()}" if entry.call_id in call_ids else entry.call_id
             call_ids.add(call_id)
@@ -28,10 +28,12 @@ def drafted(answer: Answer, agent_name: str, tools: Toolbox) -> tuple[Sequence[D
                 "model": agent_name,
             }
             for_client = entry.name in tools and tools[entry.name].for_client
-            made.append(Draft("function_call", clean(data), clean(entry.extra) or None, for_client))
+            drafts.append(
+                Draft("function_call", clean(data), clean(entry.extra) or None, for_client)
+            )
         else:
-            made.append(_native_draft(entry, agent_name))
-    return made, "".join(texts)
+            drafts.append(_native_draft(entry, agent_name))
+    return drafts, "".join(texts)
 
 
 def _native_draft(entry: Native, agent_name: str) -> Draft:

@@ -1,4 +1,4 @@
-"""Holding a sub-agent's answer to its `output_schema`."""
+"""Validates a sub-agent's answer against its `output_schema`."""
 
 import re
 
@@ -12,7 +12,7 @@ def instructions(schema: Json) -> str:
 
 
 def check(schema: Json | None, answer: str) -> tuple[str, str | None]:
-    """The answer without a code fence around it, and what is wrong with it, if anything."""
+    """Returns the answer without its code fence, and the validation error or None."""
     if schema is None:
         return answer, None
     from jsonschema import exceptions, validators
@@ -25,5 +25,5 @@ def check(schema: Json | None, answer: str) -> tuple[str, str | None]:
     except ValueError as error:
         return answer, f"it is not JSON: {error}"
     validator = validators.validator_for(schema)(schema, registry=Registry())  # Fetches nothing.
-    flaw = exceptions.best_match(validator.iter_errors(value))
-    return answer, cut(f"at {flaw.json_path}: {flaw.message}", 1000) if flaw else None
+    problem = exceptions.best_match(validator.iter_errors(value))
+    return answer, cut(f"at {problem.json_path}: {problem.message}", 1000) if problem else None

@@ -46,6 +46,7 @@ class FunctionCall(Authored):
 class FunctionCallOutput(Payload):
     call_id: str
     output: str
+    outcome: Literal["completed", "failed", "denied", "cancelled", "unknown"] | None = None
 
 
 class Error(Payload):
@@ -100,7 +101,7 @@ PAYLOADS: dict[str, type[Payload]] = {
 
 
 def explain(error: ValidationError, where: str = "") -> str:
-    """The first few problems, each with its key and without its value, which may be a secret."""
+    """Describes the first three errors by key. Values are left out, as they may be secrets."""
     problems = [
         ".".join(map(str, (where, *problem["loc"]))).lstrip(".") + f": {problem['msg']}"
         for problem in error.errors()[:3]
@@ -109,7 +110,7 @@ def explain(error: ValidationError, where: str = "") -> str:
 
 
 def item_data(item_type: Any, data: Any, where: str = "data") -> Json:
-    """`data` with only the keys that its type has. Raises `Invalid`."""
+    """Validates `data` and returns it without unknown keys. Raises `Invalid`."""
     if not isinstance(item_type, str) or item_type not in PAYLOADS:
         raise Invalid(f"Unknown item type {item_type!r}; use one of {', '.join(PAYLOADS)}.")
     try:
@@ -128,10 +129,24 @@ def assistant_message(text: str, agent_name: str) -> Json:
 
 
 def with_text(message: Json, text: str) -> Json:
-    """A user message with other words, and the same files."""
+    """Returns a user message with its text replaced and its files kept."""
     files = [block for block in message["content"] if "file_id" in block]
     return message | {"content": [{"type": "input_text", "text": text}, *files]}
 
 
 def file_ids(data: Json) -> list[str]:
     return [block["file_id"] for block in data.get("content") or () if "file_id" in block]
+
+
+def visible_text(message: Json) -> str:
+    """What people see of a message, which leaves out the server's own words to the model."""
+    text = "\n".join(block["text"] for block in message["content"] if "text" in block)
+    if notice := message.get("notice"):
+        start, end = notice.get("span", (0, 0))
+        return f"{notice['agent']} {notice['title']}: {text[start:end]}"
+    is_interrupt = message.get("interrupted") and message["role"] == "user"
+    return "" if is_interrupt or message.get("is_meta") else text
+
+
+def denial(reason: str) -> str:
+    return f"[Denied by policy: {reason}]"

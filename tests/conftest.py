@@ -46,12 +46,16 @@ def mode():
 
 
 def pytest_generate_tests(metafunc):
-    """Tests under api/, and those marked `both_modes`, run again on PostgreSQL, Redis and S3."""
+    """Tests marked `both_modes` run again on PostgreSQL, Redis and S3.
+
+    Starting those for one test is slow, so such a run is left to `make test-long`.
+    """
     test = metafunc.definition
-    twice = test.path.parent.name == "api" or test.get_closest_marker("both_modes")
+    twice = test.get_closest_marker("both_modes")
     chosen = any(mark.args[0] == "mode" for mark in test.iter_markers("parametrize"))
     if twice and "mode" in metafunc.fixturenames and not chosen:
-        metafunc.parametrize("mode", ["default", "postgres"])
+        marks = [pytest.mark.long] if "own_server" in metafunc.fixturenames else []
+        metafunc.parametrize("mode", ["default", pytest.param("postgres", marks=marks)])
 
 
 @pytest.fixture

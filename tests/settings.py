@@ -11,3 +11,6 @@ for name in ("REDIS_URL", "DATABASE_URL", "OMNIGENT_S3_BUCKET"):
     os.environ.pop(name, None)
 
 from omnigent.settings import *  # noqa: E402, F403
+
+# pytest-django knows only Django's own SQLite backend, and would give each worker a broken path.
+DATABASES["default"]["TEST"] = {"NAME": ":memory:"}  # noqa: F405

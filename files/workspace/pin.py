@@ -1,10 +1,11 @@
-"""A script that opens the source of each `--bind-fd` and then becomes bubblewrap.
+"""A script that opens the source of each `--bind-fd` and then execs bubblewrap.
 
 Given a path, bubblewrap follows links. Where an agent can write, it could swap one in and have any
 folder of the machine mounted. An open descriptor cannot be swapped.
 """
 
 import os
+import signal
 import sys
 
 if __name__ == "__main__":
@@ -16,4 +17,5 @@ if __name__ == "__main__":
                 sys.exit(f"{argv[index]} became a link while the sandbox was starting")
             os.set_inheritable(descriptor, True)
             argv[index] = str(descriptor)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and so would the command.
     os.execv(argv[0], argv)

@@ -1,4 +1,4 @@
-"""The bubblewrap command line that holds a program to a workspace's rules."""
+"""Builds the bubblewrap command line that enforces a workspace's rules."""
 
 import os
 import shutil
@@ -6,11 +6,14 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from files.workspace import git_view, resource_limits
 from files.workspace.access import Access, Workspace
 from files.workspace.process import NO_SANDBOX, Command, inherited
 from omnigent.core.errors import Unavailable
 
 PYTHON = (Path(sys.prefix), Path(sys.base_prefix))
+SHIM = Path(__file__).resolve().with_name("shim.py")
+SHIM_NEEDS = (Path(sys.base_prefix), SHIM)
 
 # Of /etc, only what programs need: the rest holds the machine's and other services' secrets.
 _SYSTEM = [
@@ -25,7 +28,7 @@ _SYSTEM = [
         for path in Path("/etc").glob(pattern)
     ),
 ]
-_FRESH = {Path("/proc"): "--proc", Path("/dev"): "--dev", Path("/tmp"): "--tmpfs"}
+_PRIVATE_MOUNTS = (Path("/proc"), Path("/dev"), Path("/tmp"))
 _ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": "/tmp", "LANG": "C.UTF-8"}
 
 
@@ -37,18 +40,29 @@ def command(
     readable: Sequence[Path] = (),
     writable: Sequence[Path] = (),
     network: bool = False,
+    limit_memory: bool = True,
 ) -> Command:
-    """How to run `argv` in the workspace. Paths are the same inside and outside.
+    """Return the command that runs `argv` in the sandbox, where paths are the same as outside.
 
-    The keywords add what the program itself needs to what its agent is allowed.
+    The keyword arguments add what the program itself needs to what its agent is allowed.
     """
     env = {**inherited(workspace.passthrough), **(env or {})}
     if not workspace.sandboxed:
         return Command(argv, inherited() | env, workspace.cwd)
     if not (bwrap := shutil.which("bwrap")):
         raise Unavailable(f"There is no sandbox on this machine. {NO_SANDBOX}")
-    workspace = workspace.granting([*_SYSTEM, *readable], Access.READ)
-    workspace = workspace.granting(writable, Access.WRITE)
+    workspace, argv, for_git = git_view.prepare(workspace, _rules(workspace), argv)
+    env = for_git | env
+    proxy = None
+    if workspace.egress:
+        from files.egress.proxy import PORT, Proxy  # Slow to import.
+
+        proxy = Proxy(workspace.egress)
+        argv = [*shim("listen", str(proxy.socket), str(PORT)), *argv]
+        readable = [*readable, *SHIM_NEEDS, proxy.folder]
+        env |= proxy.environment(env.get("NO_PROXY", ""))
+    workspace = workspace.with_access([*_SYSTEM, *readable], Access.READ)
+    workspace = workspace.with_access(writable, Access.WRITE)
     options = [
         *("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"),
         *(["--share-net"] if network or workspace.network else []),
@@ -57,17 +71,23 @@ def command(
     ]
     pinned = "--bind-fd" in options or "--ro-bind-fd" in options
     pin = [sys.executable, "-IS", str(Path(__file__).with_name("pin.py"))] if pinned else []
-    return Command([*pin, bwrap, *options, "--", *argv], _ENVIRONMENT | env, Path("/"), True)
+    argv = [*resource_limits.prlimit(memory=limit_memory), *argv]
+    return Command([*pin, bwrap, *options, "--", *argv], _ENVIRONMENT | env, Path("/"), True, proxy)
+
+
+def shim(*args: str) -> list[str]:
+    """The command line of a function in `shim.py`. A sandbox needs `SHIM_NEEDS` to run it."""
+    return [str(Path(sys.executable).resolve()), "-IS", str(SHIM), *args]
 
 
 def _mounts(workspace: Workspace) -> Iterator[str]:
     """Outer paths first, since a later mount covers an earlier one."""
     rules = _rules(workspace)
     emptied = []
-    for path in sorted({*rules, *_FRESH}):
+    for path in sorted({*rules, *_PRIVATE_MOUNTS}):
         name = str(path)
-        if path in _FRESH and not rules.get(path):
-            yield from (_FRESH[path], name)
+        if path in _PRIVATE_MOUNTS and not rules.get(path):
+            yield from _private_mount(name)
         elif not os.path.exists(name) or os.path.realpath(name) != name:  # noqa: PTH110
             continue
         elif rules[path] is not Access.HIDDEN:
@@ -86,6 +106,12 @@ def _mounts(workspace: Workspace) -> Iterator[str]:
             yield from ("--symlink", str(target), str(link))
     for name in (*emptied, "/"):  # Else a write there would seem to work, and be lost.
         yield from ("--remount-ro", name)
+
+
+def _private_mount(name: str) -> list[str]:
+    if name == "/dev":  # It is held in memory too, and has no size option.
+        return ["--dev", name, *resource_limits.tmpfs("/dev/shm"), "--remount-ro", name]
+    return resource_limits.tmpfs(name) if name == "/tmp" else ["--proc", name]
 
 
 def _rules(workspace: Workspace) -> dict[Path, Access]:

@@ -1,4 +1,4 @@
-"""Everything that a tree of sessions keeps on disk, in one folder that goes when the tree does."""
+"""The folder that holds a session tree's files on disk, and is deleted with the tree."""
 
 import fcntl
 import hashlib
@@ -25,14 +25,18 @@ class TreeFolder:
         return self.path / "work"
 
     def baseline(self, folder: Path) -> Path:
-        """How an admin's folder looked when the tree first used it."""
-        return self.path / "baselines" / hashlib.sha256(bytes(folder)).hexdigest()[:16]
+        """Where the first release recorded how an admin's folder looked at the start."""
+        return self.path / "baselines" / _key(folder)
+
+    def history(self, folder: Path) -> Path:
+        """The start and the snapshots of the workspace, or of an admin's folder."""
+        return self.path / "history" / ("work" if folder == self.work else _key(folder))
 
     def bundle(self, key: str) -> Path:
         return self.path / "bundles" / key
 
     def private(self, session_id: str) -> Path:
-        """A session's own copy of the workspace, or its scratch folder."""
+        """A session's own copy of the workspace, its worktree, or its scratch folder."""
         return self.path / "private" / session_id
 
     def state(self, session_id: str) -> Path:
@@ -41,7 +45,7 @@ class TreeFolder:
 
     @contextmanager
     def locked(self, name: str) -> Iterator[None]:
-        """Shut out other threads and processes. No sandbox can see the lock, so none holds it."""
+        """Lock across threads and processes. The lock file is outside every sandbox."""
         try:
             lock = (self.path / f"{name}.lock").open("w")
         except FileNotFoundError:
@@ -50,10 +54,10 @@ class TreeFolder:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
-    def once(self, folder: Path, fill: Callable[[Path], object]) -> Path:
-        """Make `folder` unless it exists. Nobody sees it half filled, even after a crash."""
+    def once(self, folder: Path, fill: Callable[[Path], object], lock: str = "fill") -> Path:
+        """Create and fill `folder` atomically, unless it already exists."""
         if not folder.exists():
-            with self.locked("fill"):
+            with self.locked(lock):
                 if not folder.exists():
                     draft = folder.with_name(f"{folder.name}.draft")
                     remove(draft)
@@ -61,6 +65,17 @@ class TreeFolder:
                     fill(draft)
                     draft.rename(folder)
         return folder
+
+
+def _key(folder: Path) -> str:
+    return hashlib.sha256(bytes(folder)).hexdigest()[:16]
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """For the server's own files, under a lock."""
+    draft = path.with_name(f"{path.name}.draft")
+    draft.write_text(text)
+    draft.replace(path)
 
 
 def remove(folder: Path) -> None:

@@ -1,1 +1,1 @@
-"""What every package needs, with no models."""
+"""Infrastructure that every package uses. It imports no models."""

@@ -1,4 +1,4 @@
-"""Stopping, from another thread, work that is blocked on a socket, a process or a timer."""
+"""Cancels work that is blocked on a socket, a process or a timer in another thread."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -34,8 +34,8 @@ class Abort:
             raise Aborted
 
     @contextmanager
-    def by(self, unblock: Callable[[], object]) -> Iterator[None]:
-        """Call `unblock` on an abort during the block, which then ends in `Aborted`.
+    def on_trigger(self, unblock: Callable[[], object]) -> Iterator[None]:
+        """Call `unblock` if an abort is triggered during the block, which then raises `Aborted`.
 
         `unblock` runs on the aborting thread, and must neither block nor raise.
         """

@@ -1,4 +1,4 @@
-"""HTTP clients for outgoing requests, which can be kept to public addresses and be aborted."""
+"""HTTP clients for outgoing requests, which can be aborted and limited to public addresses."""
 
 import ipaddress
 import socket
@@ -17,7 +17,7 @@ import httpx2
 from omnigent.core.abort import Abort
 
 # IPv6 ranges whose last 32 bits are the IPv4 address that is reached: compatible, mapped, NAT64.
-_CARRIERS = [ipaddress.IPv6Network(net) for net in ("::/96", "::ffff:0:0/96", "64:ff9b::/96")]
+_IPV4_IN_IPV6 = [ipaddress.IPv6Network(net) for net in ("::/96", "::ffff:0:0/96", "64:ff9b::/96")]
 
 _watched: ContextVar[tuple[Abort, float] | None] = ContextVar("watched", default=None)
 
@@ -26,19 +26,20 @@ class PrivateAddress(httpx2.ConnectError):
     """The host is not on the public internet. Nothing was sent to it."""
 
 
-def client(*, public_only: bool, **options: Any) -> httpx2.Client:
-    """A client that obeys `watch`. `options` are those of `httpx2.Client`.
+def client(*, public_only: bool, direct: bool = False, **options: Any) -> httpx2.Client:
+    """Return a client whose requests `watch` can abort. `options` are those of `httpx2.Client`.
 
-    With `public_only` each connection goes to an address that was itself checked, so neither a
-    redirect nor a second DNS answer gets past; and no proxy is used, as it would hide the address.
+    With `public_only`, the address is checked each time a connection opens, which also covers
+    redirects and DNS rebinding. Proxies are then ignored, because they would hide the address.
+    `direct` ignores them in any case.
     """
-    http = httpx2.Client(verify=_tls(), trust_env=not public_only, **options)
+    http = httpx2.Client(verify=_tls(), trust_env=not (public_only or direct), **options)
     _connect_through(http, _Backend(public_only))
     return http
 
 
 def async_client(*, public_only: bool, **options: Any) -> httpx2.AsyncClient:
-    """The same for asynchronous code, which is stopped by cancelling it."""
+    """The asynchronous version of `client`. Cancel the task to stop a request."""
     http = httpx2.AsyncClient(verify=_tls(), trust_env=not public_only, **options)
     if public_only:
         _connect_through(http, _AsyncPublicBackend())
@@ -47,7 +48,7 @@ def async_client(*, public_only: bool, **options: Any) -> httpx2.AsyncClient:
 
 @contextmanager
 def watch(abort: Abort, seconds: float = float("inf")) -> Iterator[None]:
-    """End this thread's requests in `Aborted` on an abort, or in a timeout after `seconds`."""
+    """Make this thread's requests raise `Aborted` on an abort, and time out after `seconds`."""
     token = _watched.set((abort, time.monotonic() + seconds))
     try:
         yield
@@ -60,14 +61,15 @@ def is_public(address: str) -> bool:
     if isinstance(ip, ipaddress.IPv6Address):
         if ip.is_site_local:
             return False
-        if any(ip in network for network in _CARRIERS):
+        if any(ip in network for network in _IPV4_IN_IPV6):
             ip = ipaddress.IPv4Address(ip.packed[-4:])
         else:
             ip = ip.sixtofour or ip
     return ip.is_global and not ip.is_multicast
 
 
-def _public_addresses(host: str) -> list[str]:
+def public_addresses(host: str) -> list[str]:
+    """Resolve a host. Raises `PrivateAddress` if any of its addresses is private."""
     try:
         found = [str(info[4][0]) for info in socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)]
     except (OSError, UnicodeError) as error:
@@ -93,7 +95,7 @@ class _Backend(httpcore2.SyncBackend):
         self._public_only = public_only
 
     def connect_tcp(self, host: str, *args: Any, **options: Any) -> httpcore2.NetworkStream:
-        *others, last = _public_addresses(host) if self._public_only else [host]
+        *others, last = public_addresses(host) if self._public_only else [host]
         for address in others:
             with suppress(httpcore2.ConnectError, httpcore2.ConnectTimeout):
                 return _WatchedStream(super().connect_tcp(address, *args, **options))
@@ -104,7 +106,7 @@ class _AsyncPublicBackend(httpcore2.AnyIOBackend):
     async def connect_tcp(
         self, host: str, *args: Any, **options: Any
     ) -> httpcore2.AsyncNetworkStream:
-        *others, last = await anyio.to_thread.run_sync(_public_addresses, host)
+        *others, last = await anyio.to_thread.run_sync(public_addresses, host)
         for address in others:
             with suppress(httpcore2.ConnectError, httpcore2.ConnectTimeout):
                 return await super().connect_tcp(address, *args, **options)
@@ -112,7 +114,7 @@ class _AsyncPublicBackend(httpcore2.AnyIOBackend):
 
 
 class _WatchedStream(httpcore2.NetworkStream):
-    """A pooled connection serves many callers, so each read and write looks up whose it is."""
+    """A pooled connection serves many callers, so each read and write looks up the current one."""
 
     def __init__(self, stream: httpcore2.NetworkStream) -> None:
         self._stream = stream
@@ -143,10 +145,10 @@ class _WatchedStream(httpcore2.NetworkStream):
         left = min(deadline - time.monotonic(), timeout or 86400)
         if left <= 0:
             raise httpcore2.ReadTimeout("timed out")
-        with abort.by(self._shut):
+        with abort.on_trigger(self._shutdown):
             yield left
 
-    def _shut(self) -> None:
+    def _shutdown(self) -> None:
         # Closing would not wake a blocked read, and an SSL socket's own shutdown races with it.
         with suppress(OSError):
             socket.socket.shutdown(self.get_extra_info("socket"), socket.SHUT_RDWR)

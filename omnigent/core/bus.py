@@ -1,7 +1,7 @@
-"""Live messages between threads, and through Redis between processes.
+"""Publish and subscribe between threads, and through Redis between processes.
 
-Delivery is not promised: what matters is also in the database. A subscriber is called with None
-when it may have missed something.
+Delivery is best effort, so anything that matters is also stored in the database. A subscriber is
+called with None when it may have missed a message.
 """
 
 import json
@@ -11,14 +11,20 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
+
+if TYPE_CHECKING:
+    from redis import Redis
 
 log = logging.getLogger(__name__)
 
 Subscriber = Callable[[Any], None]
 ABORTS = "abort:turns"  # Carries lists of turn ids.
+PROVIDER_CHANGES = "abort:providers"  # In this family, which Redis ACLs already allow.
+FAMILIES = ("abort", "drafts", "tree")
+WARN_SECONDS = 60
 
 
 def tree_topic(root_id: str) -> str:
@@ -30,7 +36,7 @@ def drafts_topic(session_id: str) -> str:
 
 
 class Bus:
-    """Topics are named `family:key`. Subscribers run on another's thread, and must not block."""
+    """Topics are named `family:key`. Subscribers run on another thread and must not block."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -38,6 +44,10 @@ class Bus:
 
     def publish(self, topic: str, message: Any) -> None:
         self._deliver(topic, message)
+
+    def publish_soon(self, topic: str, entries: list[Any]) -> None:
+        """Publish in order, but without waiting. Consecutive lists may arrive joined."""
+        self._deliver(topic, entries)
 
     def attempt(self, send: Callable[[], object]) -> None:
         """Send something that may be lost, such as a message to the broker. Never raises."""
@@ -58,7 +68,7 @@ class Bus:
                     del self._subscribers[topic]
 
     def _listen(self, family: str) -> None:
-        """Start hearing other processes' messages of this family."""
+        """Start receiving this family's messages from other processes."""
 
     def _deliver(self, topic: str, message: Any) -> None:
         for subscriber in self._subscribers.get(topic, ()):
@@ -68,7 +78,7 @@ class Bus:
 class RedisBus(Bus):
     """One connection per family that this process listens to."""
 
-    PAUSE = 0.5
+    RETRY_SECONDS = 0.5
 
     def __init__(self, url: str) -> None:
         import redis
@@ -78,29 +88,65 @@ class RedisBus(Bus):
             url, socket_connect_timeout=1, socket_timeout=1, health_check_interval=10
         )
         self._redis, self._errors = redis.Redis(connection_pool=pool), redis.RedisError
+        self._prefix = _channel_prefix(self._redis)
         self._families: set[str] = set()
+        self._quiet_until: dict[str, float] = {}
         self._down = threading.Lock()
+        self._unsent: dict[str, list[Any]] = {}
+        self._has_unsent, self._sending = threading.Event(), threading.Lock()
+        threading.Thread(target=self._keep_sending, name="bus", daemon=True).start()
 
     def publish(self, topic: str, message: Any) -> None:
-        self.attempt(lambda: self._redis.publish(topic, json.dumps(message)))
+        self._send([(topic, message)])
+
+    def publish_soon(self, topic: str, entries: list[Any]) -> None:
+        with self._lock:
+            self._unsent.setdefault(topic, []).extend(entries)
+        self._has_unsent.set()
+
+    def _keep_sending(self) -> None:
+        while self._has_unsent.wait():
+            self._has_unsent.clear()
+            self._send([])
+
+    def _send(self, messages: list[tuple[str, Any]]) -> None:
+        """Send all that is unsent and then `messages`, in one round trip."""
+
+        def send() -> None:
+            pipeline = self._redis.pipeline(transaction=False)
+            for topic, message in batch:
+                pipeline.publish(self._prefix + topic, json.dumps(message))
+            pipeline.execute()
+
+        with self._sending:
+            with self._lock:
+                batch, self._unsent = [*self._unsent.items(), *messages], {}
+            if batch:
+                self.attempt(send)
 
     def attempt(self, send: Callable[[], object]) -> None:
-        """After one failure nobody waits for Redis, until a thread has seen it answer again."""
+        """A circuit breaker: after a failure, sends are skipped until Redis answers a ping."""
         if self._down.locked():
             return
         try:
             send()
         except Exception as error:  # Celery wraps Redis's errors in several of its own.
             if self._down.acquire(blocking=False):
-                log.warning("Cannot reach Redis, so work goes on more slowly: %s", error)
-                threading.Thread(target=self._await_return, name="bus", daemon=True).start()
+                self._warn("Cannot send to Redis, so work goes on more slowly: %s", error)
+                threading.Thread(target=self._ping_until_up, name="bus", daemon=True).start()
 
-    def _await_return(self) -> None:
+    def _warn(self, message: str, error: Exception) -> None:
+        """Rate-limited, because a Redis that rejects every command would flood the log."""
+        if (now := time.monotonic()) >= self._quiet_until.get(message, now):
+            self._quiet_until[message] = now + WARN_SECONDS
+            log.warning(message, error)
+
+    def _ping_until_up(self) -> None:
         while True:
             try:
                 self._redis.ping()
             except self._errors:
-                time.sleep(self.PAUSE)
+                time.sleep(self.RETRY_SECONDS)
             else:
                 self._down.release()
                 return
@@ -114,24 +160,40 @@ class RedisBus(Bus):
         while True:
             try:
                 with self._redis.pubsub() as listener:
-                    listener.psubscribe(f"{family}:*")
+                    listener.psubscribe(f"{self._prefix}{family}:*")
                     while True:
-                        if heard := listener.get_message(timeout=5):
-                            self._hear(family, heard)
+                        if message := listener.get_message(timeout=5):
+                            self._receive(family, message)
             except self._errors as error:
-                log.warning("Cannot listen to Redis: %s", error)
-                time.sleep(self.PAUSE)
+                self._warn("Cannot listen to Redis: %s", error)
+                time.sleep(self.RETRY_SECONDS)
 
-    def _hear(self, family: str, heard: dict[str, Any]) -> None:
-        if heard["type"] == "psubscribe":
+    def _receive(self, family: str, message: dict[str, Any]) -> None:
+        if message["type"] == "psubscribe":
             for topic in list(self._subscribers):
                 if topic.startswith(f"{family}:"):
                     self._deliver(topic, None)
-        elif (
-            heard["type"] == "pmessage"
-            and (topic := heard["channel"].decode()) in self._subscribers
-        ):
-            self._deliver(topic, json.loads(heard["data"]))
+        elif message["type"] == "pmessage":
+            topic = message["channel"].decode().removeprefix(self._prefix)
+            if topic in self._subscribers:
+                self._deliver(topic, json.loads(message["data"]))
+
+
+def _channel_prefix(client: "Redis") -> str:
+    """Redis shares its channels among all its databases, so the name includes the database."""
+    number = client.get_connection_kwargs().get("db")
+    return f"db{number}:" if number else ""
+
+
+def try_channels(client: "Redis") -> None:
+    """Publish and subscribe as the bus does. Raises Redis's error if that is refused."""
+    prefix = _channel_prefix(client)
+    for family in FAMILIES:
+        client.publish(f"{prefix}{family}:check", "null")
+    with client.pubsub() as listener:
+        listener.psubscribe(*(f"{prefix}{family}:*" for family in FAMILIES))
+        if listener.get_message(timeout=2) is None:
+            raise TimeoutError("Redis did not confirm a subscription.")
 
 
 _local = Bus()

@@ -1,12 +1,12 @@
-"""The ways in which a request is refused, each with its HTTP status and error code."""
+"""Errors that are shown to the user, each with its HTTP status and error code."""
 
 from typing import Any
 
 
 class Refusal(Exception):
-    """A request that cannot be met. The message names the cause and is safe to show.
+    """A request that cannot be carried out. The message names the cause and is safe to show.
 
-    The API turns it into an error answer, a tool into an error output, a command into exit 1.
+    The API turns it into an error response, a tool into an error output, and a command into exit 1.
     `details` become further keys of the API's error object.
     """
 

@@ -1,4 +1,4 @@
-"""Columns that are read by the thousand."""
+"""A field and an expression that make long lists faster to read."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ class QuickJSONField(models.JSONField):
 
 
 class UnixSeconds(models.Func):
-    """A moment in whole seconds, worked out by the database."""
+    """A datetime as a Unix timestamp in whole seconds, computed by the database."""
 
     template = "CAST(FLOOR(EXTRACT(EPOCH FROM %(expressions)s)) AS bigint)"
     output_field = models.BigIntegerField()

@@ -5,5 +5,5 @@ import time
 
 
 def new_id() -> str:
-    """32 hex digits. The clock leads, so that indexes grow at their end."""
+    """Return 32 hex digits. The time comes first, so that inserts append to an index."""
     return f"{time.time_ns():016x}{secrets.token_hex(8)}"

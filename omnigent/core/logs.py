@@ -1,4 +1,4 @@
-"""Log records that say which session and turn they are about, as text or as JSON."""
+"""Text and JSON log formatters that add the ids of the current session and turn."""
 
 import json
 import logging
@@ -7,22 +7,22 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
-_subject: ContextVar[dict[str, str]] = ContextVar("subject")
+_context: ContextVar[dict[str, str]] = ContextVar("log_context")
 
 
 @contextmanager
 def about(**ids: str) -> Iterator[None]:
     """Add these ids to whatever this thread logs during the block."""
-    before = _subject.set(_subject.get({}) | ids)
+    before = _context.set(_context.get({}) | ids)
     try:
         yield
     finally:
-        _subject.reset(before)
+        _context.reset(before)
 
 
 class Text(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
-        ids = "".join(f" {name}={value}" for name, value in _subject.get({}).items())
+        ids = "".join(f" {name}={value}" for name, value in _context.get({}).items())
         return f"{self.formatTime(record)} {record.levelname} {record.name}: {record.message}{ids}"
 
 
@@ -33,7 +33,7 @@ class Json(logging.Formatter):
             "level": record.levelname,
             "logger": record.name,
             "message": record.getMessage(),
-            **_subject.get({}),
+            **_context.get({}),
         }
         if record.exc_info:
             line["traceback"] = self.formatException(record.exc_info)

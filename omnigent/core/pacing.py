@@ -1,7 +1,7 @@
-"""Taking a burst of requests in order.
+"""Runs a burst of requests one at a time.
 
-Python runs one thread at a time. Requests that start together share it and all finish late; taken
-one by one, they cost less and the first finish early.
+Python runs one thread at a time, so requests that start together all finish late. Run one by one,
+they use less CPU and the first ones finish early.
 """
 
 import asyncio
@@ -10,17 +10,17 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 
 
 class Pacer:
-    """A block gives way once it has run for `stint` seconds, and waits `patience` at most."""
+    """A lock that is released after `max_hold` seconds, and skipped after `max_wait` seconds."""
 
-    def __init__(self, stint: float, patience: float) -> None:
-        self._lock, self._stint, self._patience = asyncio.Lock(), stint, patience
+    def __init__(self, max_hold: float, max_wait: float) -> None:
+        self._lock, self._max_hold, self._max_wait = asyncio.Lock(), max_hold, max_wait
 
     @asynccontextmanager
     async def in_order(self) -> AsyncIterator[None]:
         with ExitStack() as held:
             with suppress(TimeoutError):
-                async with asyncio.timeout(self._patience):
+                async with asyncio.timeout(self._max_wait):
                     await self._lock.acquire()
                     held.callback(self._lock.release)
-            held.callback(asyncio.get_running_loop().call_later(self._stint, held.close).cancel)
+            held.callback(asyncio.get_running_loop().call_later(self._max_hold, held.close).cancel)
             yield

@@ -3,13 +3,17 @@
 Building a queryset's SQL takes the ORM longer than the database takes to run it.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from functools import cache, lru_cache
 from typing import Any, Generic, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, DatabaseError, connections, models
 from django.db.models import query as orm
+from django.db.models.base import ModelState
+
+from omnigent.core import columns
+from omnigent.core.columns import Writer, timestamp
 
 Row = TypeVar("Row")
 Model = TypeVar("Model", bound=models.Model)
@@ -17,8 +21,16 @@ Model = TypeVar("Model", bound=models.Model)
 BATCH = 500
 
 
-class _Slot(models.Expression):
-    """Stands for an argument: in the query, and then among its parameters."""
+def _execute(sql: str, parameters: Sequence[Any]) -> Any:
+    """Returns the cursor, which the next statement may use again."""
+    database: Any = connections[DEFAULT_DB_ALIAS]
+    cursor = database.repeating_cursor()
+    cursor.execute(sql, parameters)
+    return cursor
+
+
+class _Placeholder(models.Expression):
+    """Marks where an argument goes, in the query and in its compiled parameters."""
 
     def __init__(self, number: int) -> None:
         super().__init__(models.Field())
@@ -29,7 +41,7 @@ class _Slot(models.Expression):
 
 
 class prepared(Generic[Row]):  # noqa: N801
-    """Decorates a function that builds a queryset. Calling the result gives the rows.
+    """Decorates a function that builds a queryset. Calling the result returns the rows.
 
     A positional argument may only be compared with a column, and is never None. A keyword argument
     may shape the query, which is compiled once for each of its values.
@@ -40,16 +52,16 @@ class prepared(Generic[Row]):  # noqa: N801
         self._compiled = lru_cache(maxsize=64)(self._compile)
 
     def __call__(self, *arguments: str | int | datetime, **shape: Any) -> list[Row]:
-        database = connections[DEFAULT_DB_ALIAS]
-        sql, parameters, converters, make = self._compiled(len(arguments), **shape)
-        adapt = database.ops.adapt_datetimefield_value
-        given = [adapt(each) if isinstance(each, datetime) else each for each in arguments]
-        with database.cursor() as cursor:
-            cursor.execute(sql, [given[p.number] if type(p) is _Slot else p for p in parameters])
-            rows = [list(row) for row in cursor.fetchall()]
-        for index, convert, column in converters:
-            for row in rows:
-                row[index] = convert(row[index], column, database)
+        sql, parameters, decoders, make = self._compiled(len(arguments), **shape)
+        given = [timestamp(each) if isinstance(each, datetime) else each for each in arguments]
+        cursor = _execute(
+            sql, [given[p.number] if type(p) is _Placeholder else p for p in parameters]
+        )
+        rows = list(map(list, cursor.fetchall()))
+        for row in rows:
+            for index, decode in decoders:
+                if row[index] is not None:
+                    row[index] = decode(row[index])
         return list(map(make, rows))
 
     def first(self, *arguments: str | int | datetime, **shape: Any) -> Row | None:
@@ -57,23 +69,17 @@ class prepared(Generic[Row]):  # noqa: N801
         return rows[0] if rows else None
 
     def _compile(self, slots: int, **shape: Any) -> tuple[str, Sequence[Any], list[Any], Any]:
-        rows = self._build(*map(_Slot, range(slots)), **shape)
+        rows = self._build(*map(_Placeholder, range(slots)), **shape)
         compiler: Any = rows.query.get_compiler(DEFAULT_DB_ALIAS)
         sql, parameters = compiler.as_sql()
-        if len({each.number for each in parameters if type(each) is _Slot}) < slots:
-            # Such as `__in` on a foreign key, which would compare with the text of a `_Slot`.
+        if len({each.number for each in parameters if type(each) is _Placeholder}) < slots:
+            # Such as `__in` on a foreign key, which would compare with a placeholder as text.
             raise TypeError(f"{self._build.__name__} loses an argument on its way into the SQL.")
-        by_column = compiler.get_converters([column for column, *_ in compiler.select])
-        converters = [
-            (index, convert, column)
-            for index, (functions, column) in by_column.items()
-            for convert in functions
-        ]
-        return sql, parameters, converters, _maker(rows, compiler)
+        return sql, parameters, columns.decoders(compiler), _row_factory(rows, compiler)
 
 
-def _maker(rows: Any, compiler: Any) -> Callable[[list[Any]], Any]:
-    """What turns a row's values into that which the queryset itself would give."""
+def _row_factory(rows: Any, compiler: Any) -> Callable[[list[Any]], Any]:
+    """Return a function that turns a row's values into what the queryset would yield."""
     match rows._iterable_class:
         case orm.ValuesIterable:
             return lambda values: dict(zip(rows._fields, values, strict=True))
@@ -81,31 +87,37 @@ def _maker(rows: Any, compiler: Any) -> Callable[[list[Any]], Any]:
             return tuple
         case orm.FlatValuesListIterable:
             return lambda values: values[0]
-    own = compiler.klass_info["select_fields"]
-    names = [compiler.select[index][0].target.attname for index in own]
-    related = orm.get_related_populators(compiler.klass_info, compiler.select, DEFAULT_DB_ALIAS)  # type: ignore[call-arg]
+    return columns.instance_factory(compiler.klass_info, compiler)
 
-    def instance(values: list[Any]) -> models.Model:
-        row = rows.model.from_db(DEFAULT_DB_ALIAS, names, values[own[0] : own[-1] + 1])
-        for other in related:
-            other.populate(values, row)
-        return row
 
-    return instance
+def new(model: type[Model], /, **values: Any) -> Model:
+    """`model(**values)`, with no signals."""
+    constants, factories = _defaults(model)
+    related = {name: values.pop(name) for name in values.keys() - constants.keys()}
+    row = model.__new__(model)
+    made = {name: make() for name, make in factories if name not in values}
+    vars(row).update(constants, **made, **values, _state=ModelState())
+    for name, other in related.items():
+        setattr(row, model._meta.get_field(name).name, other)
+    return row
+
+
+@cache
+def _defaults(model: Any) -> tuple[dict[str, Any], list[tuple[str, Callable[[], Any]]]]:
+    fields = model._meta.concrete_fields
+    factories = [(field.attname, field.default) for field in fields if field.has_default()]
+    constants = {field.attname: field.get_default() for field in fields}
+    return constants, [(name, make) for name, make in factories if callable(make)]
 
 
 def insert(row: Model) -> Model:
     """`row.save(force_insert=True)`, with no signals."""
-    database = connections[DEFAULT_DB_ALIAS]
-    sql, fields = _insert_sql(type(row))
-    with database.cursor() as cursor:
-        if row.pk is not None:
-            cursor.execute(sql, _values(row, fields, database))
-        else:
-            cursor.execute(
-                f'{sql} RETURNING "{row._meta.pk.column}"', _values(row, fields, database)
-            )
-            ((row.pk,),) = cursor.fetchall()
+    sql, values = _insert_sql(type(row))
+    if row.pk is not None:
+        _execute(sql, values(vars(row)))
+    else:
+        cursor = _execute(f'{sql} RETURNING "{row._meta.pk.column}"', values(vars(row)))
+        ((row.pk,),) = cursor.fetchall()
     row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
     return row
 
@@ -114,43 +126,56 @@ def insert_all(rows: Sequence[models.Model]) -> None:
     """Store rows of one model. Unlike `insert`, it does not fetch keys that the database makes."""
     # Not `executemany`: after psycopg's pipeline, PostgreSQL does not time an idle transaction
     # out, so a process that froze there would hold its tree's lock for good.
-    database = connections[DEFAULT_DB_ALIAS]
     for start in range(0, len(rows), BATCH):
         batch = rows[start : start + BATCH]
-        sql, fields = _insert_sql(type(batch[0]))
-        further = f", {sql.rpartition(' VALUES ')[2]}" * (len(batch) - 1)
-        values = [value for row in batch for value in _values(row, fields, database)]
-        with database.cursor() as cursor:
-            cursor.execute(sql + further, values)
+        sql, values = _insert_sql(type(batch[0]))
+        more_rows = f", {sql.rpartition(' VALUES ')[2]}" * (len(batch) - 1)
+        _execute(sql + more_rows, [value for row in batch for value in values(vars(row))])
 
 
 def update(row: models.Model, names: Collection[str]) -> None:
     """`row.save(update_fields=names)`, with no signals."""
     if names:
-        database = connections[DEFAULT_DB_ALIAS]
-        sql, fields = _update_sql(type(row), frozenset(names))
-        with database.cursor() as cursor:
-            cursor.execute(sql, _values(row, fields, database))
-            if not cursor.rowcount:
-                raise DatabaseError(f"{type(row).__name__} {row.pk} is not stored.")
+        sql, values = _update_sql(type(row), frozenset(names))
+        if not _execute(sql, values(vars(row))).rowcount:
+            raise DatabaseError(f"{type(row).__name__} {row.pk} is not stored.")
 
 
-def _values(row: models.Model, fields: list[Any], database: Any) -> list[Any]:
-    return [field.get_db_prep_save(getattr(row, field.attname), database) for field in fields]
+def update_if(
+    row: models.Model, changes: Mapping[str, Any], column: str, allowed: Sequence[str]
+) -> bool:
+    """Store and set `changes`, but only if the stored `column` has one of the `allowed` values.
+
+    A foreign key is given as its id.
+    """
+    sql, values = _update_sql(type(row), frozenset(changes))
+    condition = f' AND "{column}" IN ({", ".join(["%s"] * len(allowed))})'
+    parameters = values({row._meta.pk.attname: row.pk, **changes})
+    if not _execute(sql + condition, [*parameters, *map(str, allowed)]).rowcount:
+        return False
+    for name, value in changes.items():
+        setattr(row, name, value)
+    return True
+
+
+def delete(row: models.Model) -> None:
+    """`row.delete()` for a row that nothing refers to, with no signals."""
+    meta = row._meta
+    _execute(f'DELETE FROM "{meta.db_table}" WHERE "{meta.pk.column}" = %s', [row.pk])
 
 
 @cache
-def _insert_sql(model: Any) -> tuple[str, list[Any]]:
+def _insert_sql(model: Any) -> tuple[str, Writer]:
     fields = [field for field in model._meta.concrete_fields if not field.db_returning]
-    columns = ", ".join(f'"{field.column}"' for field in fields)
+    names = ", ".join(f'"{field.column}"' for field in fields)
     slots = ", ".join(["%s"] * len(fields))
-    return f'INSERT INTO "{model._meta.db_table}" ({columns}) VALUES ({slots})', fields
+    return f'INSERT INTO "{model._meta.db_table}" ({names}) VALUES ({slots})', Writer(fields)
 
 
 @cache
-def _update_sql(model: Any, names: frozenset[str]) -> tuple[str, list[Any]]:
+def _update_sql(model: Any, names: frozenset[str]) -> tuple[str, Writer]:
     meta = model._meta
     fields = [meta.get_field(name) for name in sorted(names)]
     changes = ", ".join(f'"{field.column}" = %s' for field in fields)
     sql = f'UPDATE "{meta.db_table}" SET {changes} WHERE "{meta.pk.column}" = %s'
-    return sql, [*fields, meta.pk]
+    return sql, Writer([*fields, meta.pk])

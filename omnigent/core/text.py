@@ -1,8 +1,9 @@
-"""Text from outside, made safe to store and bounded in length."""
+"""Makes untrusted text and JSON safe to store, and limits their size."""
 
 import json
 import math
 import re
+import unicodedata
 from typing import Any, TypeVar, cast
 
 Json = dict[str, Any]
@@ -12,6 +13,7 @@ MAX_NESTING = 64
 MAX_VALUES = 2_000_000
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_ACCENTS = re.compile("[\u0300-\u036f]")
 
 
 def clean(value: T) -> T:
@@ -30,7 +32,7 @@ def clean(value: T) -> T:
 
 
 def from_json(text: str | bytes) -> Any:
-    """A clean value that both databases can store. Raises `ValueError` if there is none."""
+    """Parse JSON into a value that both databases can store. Raises `ValueError`."""
     if len(text) > MAX_VALUES and _has_too_many_values(text):
         raise ValueError(f"it has more than {MAX_VALUES:,} values")
     too_deep = ValueError(f"it is nested more than {MAX_NESTING} levels deep")
@@ -52,7 +54,7 @@ def from_json(text: str | bytes) -> Any:
 
 
 def _has_too_many_values(text: str | bytes) -> bool:
-    """Counted before parsing, after which `[]` takes thirty times its length."""
+    """Count before parsing, because a parsed `[]` takes thirty times its length in memory."""
 
     def too_many(marks: str) -> bool:
         return sum(map(marks.count, ",[{")) > MAX_VALUES
@@ -68,12 +70,18 @@ def _finite(text: str) -> float:
 
 
 def cut(text: str, limit: int, advice: str = "") -> str:
-    """Shorten `text` to `limit` characters, saying how much is missing."""
+    """Truncate `text` to `limit` characters, saying how much is missing."""
     if len(text) <= limit:
         return text
     return f"{text[:limit]}...[truncated {len(text) - limit} chars{advice}]"
 
 
+def fold(text: str) -> str:
+    """`text` without letter case and accents, in any script. Neither database does this itself."""
+    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).casefold()
+    return plain.replace("\u0131", "i")  # The Turkish dotless i, whose capital is I.
+
+
 def to_json(value: Any) -> str:
-    """JSON for a model or a person to read: any script stays as it is."""
+    """Return JSON for a model or a person to read, with non-ASCII text unescaped."""
     return json.dumps(value, ensure_ascii=False, default=str)

@@ -16,23 +16,23 @@ Job = tuple[Future[Any], Callable[[], Any]]
 
 class ShrinkingPool(Executor):
     def __init__(self, limit: int, name: str) -> None:
-        self._spare, self._name = limit, name
+        self._unstarted, self._name = limit, name
         self._lock = threading.Lock()
         self._backlog: deque[Job] = deque()
-        self._idle: list[SimpleQueue[Job]] = []  # The latest is used first, so the rest can retire.
+        self._idle: list[SimpleQueue[Job]] = []  # Newest first, so that the others can exit.
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         job: Job = Future(), partial(function, *args, **kwargs)
         with self._lock:
             if self._idle:
                 self._idle.pop().put(job)
-            elif self._spare:
+            elif self._unstarted:
                 inbox = SimpleQueue[Job]()
                 inbox.put(job)
                 threading.Thread(
                     target=self._work, args=[inbox], name=self._name, daemon=True
                 ).start()
-                self._spare -= 1
+                self._unstarted -= 1
             else:
                 self._backlog.append(job)
         return job[0]
@@ -46,7 +46,7 @@ class ShrinkingPool(Executor):
                     if inbox not in self._idle:  # A job came at the last moment.
                         continue
                     self._idle.remove(inbox)
-                    self._spare += 1
+                    self._unstarted += 1
                 connections.close_all()
                 return
             with self._lock:

@@ -1,13 +1,14 @@
-"""What our commands share."""
+"""The base class of our commands."""
 
 from typing import Any
 
 from django.contrib.auth.models import User
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from omnigent.core.db import AWAY
+from omnigent.client.arguments import DATA_DIR
+from omnigent.core.db import TRANSIENT_DB_ERRORS
 from omnigent.core.errors import Refusal
-from sessions_app import accounts
+from sessions_app.accounts import users
 
 
 class Command(BaseCommand):
@@ -24,20 +25,16 @@ class Command(BaseCommand):
 
     def create_parser(self, prog_name: str, subcommand: str, **options: Any) -> CommandParser:
         parser = super().create_parser(prog_name, subcommand, **options)
-        # `omnigent.cli` has acted on it already, before the settings were read.
-        parser.add_argument(
-            "--data-dir",
-            metavar="D",
-            help="the data folder (default: OMNIGENT_DATA_DIR, else your user's)",
-        )
+        # `omnigent.cli` has already applied it, before the settings were read.
+        parser.add_argument("--data-dir", metavar="D", help=DATA_DIR)
         return parser
 
     def user(self, name: str) -> User:
-        """Says so when it makes the user, since the name may be a slip."""
-        known = name == accounts.ADMIN or User.objects.filter(username=name).exists()
-        user = accounts.user_named(name)
+        """Get or create a user. Creating one is reported, because the name may be a typo."""
+        known = name == users.ADMIN or User.objects.filter(username=name).exists()
+        user = users.user_named(name)
         if not known:
-            self.stderr.write(f"Made the user {name}, who is no admin.", str)
+            self.stderr.write(f"Created the user {name}, who is not an admin.", str)
         return user
 
     def execute(self, *args: Any, **options: Any) -> str | None:
@@ -45,5 +42,5 @@ class Command(BaseCommand):
             return super().execute(*args, **options)
         except Refusal as refusal:
             raise CommandError(refusal.message) from None
-        except AWAY as error:
+        except TRANSIENT_DB_ERRORS as error:
             raise CommandError(f"Cannot use the database: {error}. Try `doctor`.") from None

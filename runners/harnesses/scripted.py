@@ -1,6 +1,6 @@
 """Plays the answers written in an agent file, so that a team can run without a model.
 
-The place in the script is worked out from the history each time, so it survives a restart.
+The position in the script is derived from the history each time, so it survives a restart.
 """
 
 import re
@@ -22,8 +22,8 @@ from runners.harnesses.base import (
     ToolOutput,
 )
 from sessions_app.agents.spec import ScriptedStep
-from sessions_app.prices import priced
-from sessions_app.spend import Spend
+from sessions_app.models.usage import TokenUsage
+from sessions_app.providers.prices import priced
 
 ECHO = (ScriptedStep(say="{input}"),)
 ENDED = ScriptedStep(say="The script has ended.")
@@ -31,7 +31,7 @@ CHARS_PER_TOKEN = 4
 
 
 @dataclass
-class _Place:
+class _Position:
     """How far the script has come since the user's last message."""
 
     script: Sequence[ScriptedStep]
@@ -59,44 +59,44 @@ class _Place:
 
 
 def run(request: Request, listener: Listener, abort: Abort) -> Answer:
-    place = _place(request)
-    step = place.step
-    if place.missing:
-        step = ScriptedStep(say=f"Waiting for {place.missing} of {step.after_results} results.")
+    position = _position(request)
+    step = position.step
+    if position.missing:
+        step = ScriptedStep(say=f"Waiting for {position.missing} of {step.after_results} results.")
     abort.sleep(step.delay)
 
     output: list[Output] = []
-    if text := place.fill(step.say) or ("" if step.calls else "Done."):
+    if text := position.fill(step.say) or ("" if step.calls else "Done."):
         for word in re.findall(r"\S+\s*|\s+", text):
             listener.text(word)
         output.append(Message("assistant", [text]))
     for call in step.calls:
-        output.append(ToolCall(f"call_{new_id()}", call.tool, to_json(place.fill(call.args))))
+        output.append(ToolCall(f"call_{new_id()}", call.tool, to_json(position.fill(call.args))))
 
     read = len(request.instructions) // CHARS_PER_TOKEN + _tokens(request.history)
-    spend = Spend("scripted", request.executor.model or "scripted", read, _tokens(output))
-    return Answer(output, priced(request.executor, spend))
+    usage = TokenUsage("scripted", request.executor.model or "scripted", read, _tokens(output))
+    return Answer(output, priced(request.executor, usage))
 
 
-def _place(request: Request) -> _Place:
-    place = _Place(request.executor.script or ECHO)
+def _position(request: Request) -> _Position:
+    position = _Position(request.executor.script or ECHO)
     task_tools = {tool.name for tool in request.tools if tool.gives_result}
     tasks = set()
     answering = False
     for entry in request.history:
         match entry:
-            case Message(role="user", result=None):
-                place = _Place(place.script, entry.text)
+            case Message(role="user", result=None, is_signal=False):
+                position = _Position(position.script, entry.text)
             case Message(role="user", result=str(result)):
-                place.results.append(result)
+                position.results.append(result)
             case ToolOutput() if entry.call_id in tasks:
-                place.results.append(entry.output)
+                position.results.append(entry.output)
             case ToolCall() if entry.name in task_tools:
                 tasks.add(entry.call_id)
         was_answering, answering = answering, _is_answer(entry)
-        if answering and not was_answering and not place.missing:
-            place.played += 1
-    return place
+        if answering and not was_answering and not position.missing:
+            position.played += 1
+    return position
 
 
 def _is_answer(entry: Entry) -> bool:

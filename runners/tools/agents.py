@@ -6,25 +6,25 @@ from typing import Annotated
 from pydantic import Field
 
 from omnigent.core.text import Json
-from runners.tools.base import Effect, Tool, Use, tool
-from runners.work import Work
-from sessions_app import access
+from runners.tools.base import Effect, Invocation, Tool, tool
+from runners.turn_context import TurnContext
+from sessions_app.accounts import access
 from sessions_app.models import Agent
 
 
-def offer(work: Work) -> Iterator[Tool]:
-    if work.spec.spawn:
+def offer(ctx: TurnContext) -> Iterator[Tool]:
+    if ctx.spec.spawn:
         yield from (sys_agent_list, sys_agent_get)
-    if work.spec.spawn or any("send" in agent.delegation.call for agent in work.spec.sub_agents):
+    if ctx.spec.spawn or any("send" in agent.delegation.call for agent in ctx.spec.sub_agents):
         yield sys_list_models
 
 
 @tool(Effect.NONE)
 def sys_agent_list(
-    use: Use, limit: Annotated[int, Field(ge=1, le=100)] = 20, cursor: str | None = None
+    inv: Invocation, limit: Annotated[int, Field(ge=1, le=100)] = 20, cursor: str | None = None
 ) -> Json:
     """List the agents that sys_session_create can start, newest first."""
-    agents = access.agents_in(use.session)
+    agents = access.agents_in(inv.session)
     page = list((agents.filter(id__lt=cursor) if cursor else agents).order_by("-id")[: limit + 1])
     return {
         "agents": [_summary(agent) for agent in page[:limit]],
@@ -33,11 +33,9 @@ def sys_agent_list(
 
 
 @tool(Effect.NONE)
-def sys_agent_get(use: Use, session_id: str) -> Json:
+def sys_agent_get(inv: Invocation, session_id: str) -> Json:
     """Describe the agent that a session runs."""
-    session = access.reachable_from(use.session).filter(id=session_id).first()
-    if session is None:
-        return {"error": "session_not_found", "session_id": session_id}
+    session = inv.find_session(session_id)
     spec = session.agent.definition().spec
     return _summary(session.agent) | {
         "session_id": session.id,
@@ -58,10 +56,10 @@ def _summary(agent: Agent) -> Json:
 
 
 @tool(Effect.NONE)
-def sys_list_models(use: Use) -> Json:
+def sys_list_models(inv: Invocation) -> Json:
     """The harness and the models that are set up for you and for each sub-agent."""
-    own = use.work.executor
-    executors = {agent.name: agent.executor for agent in use.work.spec.sub_agents}
+    own = inv.ctx.executor
+    executors = {agent.name: agent.executor for agent in inv.ctx.spec.sub_agents}
     return {
         name: {"harness": each.harness, "models": [each.model or own.model, *each.fallback_models]}
         for name, each in ({"self": own} | executors).items()

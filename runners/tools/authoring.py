@@ -1,4 +1,4 @@
-"""Tools with which an agent reads other agents' files, and runs agents that it wrote."""
+"""Tools that download an agent's files, and run an agent that the model wrote."""
 
 import os
 from collections.abc import Iterator
@@ -14,11 +14,13 @@ from files.workspace.access import Workspace
 from omnigent.core.errors import Forbidden, Invalid, NotFound
 from omnigent.core.text import Json, clean
 from runners.tools import children
-from runners.tools.base import Effect, Tool, Use, tool
-from runners.tools.workspace import workspace_for
-from runners.work import Work
-from sessions_app import access, catalog
+from runners.tools.base import Effect, Invocation, Tool, tool
+from runners.tools.runtime.programs import workspace_for
+from runners.turn_context import TurnContext
+from sessions_app import catalog
+from sessions_app.accounts import access
 from sessions_app.agents import archive
+from sessions_app.agents.signatures import InvalidArguments
 from sessions_app.agents.spec import AgentSpec, Effort, Sharing
 
 ConfigPath = Annotated[
@@ -27,21 +29,19 @@ ConfigPath = Annotated[
 ]
 
 
-def offer(work: Work) -> Iterator[Tool]:
-    if work.spec.os_env and not work.session.is_subtask:
+def offer(ctx: TurnContext) -> Iterator[Tool]:
+    if ctx.spec.os_env and not ctx.session.is_subtask:
         yield sys_agent_download
-        if work.spec.spawn:
-            yield sys_session_create  # In place of the one that knows only stored agents.
+        if ctx.spec.spawn:
+            yield sys_session_create  # Replaces the version that only takes a stored agent.
 
 
 @tool(Effect.OUTSIDE)
-def sys_agent_download(use: Use, session_id: str, dest_filename: str | None = None) -> Json:
+def sys_agent_download(inv: Invocation, session_id: str, dest_filename: str | None = None) -> Json:
     """Save the files of a session's agent to the workspace as a tar.gz, with its keys masked."""
-    session = access.reachable_from(use.session).filter(id=session_id).first()
-    if session is None:
-        return {"error": "session_not_found", "session_id": session_id}
-    access.require_use(session)
-    agent, workspace = session.agent, workspace_for(use.work)
+    session = inv.find_session(session_id)
+    access.require_agent_access(session)
+    agent, workspace = session.agent, workspace_for(inv.ctx)
     path = dest_filename or f"{agent.name}.tar.gz"
     bundle = archive.pack(catalog.masked_files(agent))
     disk.write(workspace, path, bundle)
@@ -49,9 +49,9 @@ def sys_agent_download(use: Use, session_id: str, dest_filename: str | None = No
     return saved | {"agent_id": agent.id, "name": agent.name, "version": agent.version}
 
 
-@tool(Effect.OUTSIDE)
+@tool(Effect.OUTSIDE, example={"agent_id": "<agent_id>", "message": "<the task>"})
 def sys_session_create(
-    use: Use,
+    inv: Invocation,
     agent_id: str | None = None,
     config_path: ConfigPath = None,
     title: children.Title | None = None,
@@ -62,38 +62,39 @@ def sys_session_create(
     """Make a child session that runs a stored agent, or one that you wrote. With `message` it
     starts at once, and its result wakes you. Continue it with sys_session_send."""
     if bool(agent_id) == bool(config_path):
-        raise Invalid("sys_session_create requires either agent_id or config_path, and not both")
+        raise InvalidArguments(
+            "sys_session_create requires either agent_id or config_path, and not both"
+        )
     if config_path:
-        upload = catalog.Upload(_agent_files(workspace_for(use.work), config_path), trusted=False)
-        _require_no_wider_sharing(upload.loaded.spec, use.work.spec)
-        agent = catalog.register(use.session.owner, upload)
+        upload = catalog.Upload(_agent_files(workspace_for(inv.ctx), config_path), trusted=False)
+        _require_no_wider_rights(upload.loaded.spec, inv.ctx.spec)
+        agent = catalog.register(inv.session.owner, upload)
     else:
-        try:
-            agent = access.agent_in(use.session, str(agent_id))
-        except NotFound:
-            return {"error": "agent_not_found", "agent_id": agent_id}
-    with use.work.lease.tx() as use.tree:
-        return children.create_child(use, agent, title, message, model, reasoning_effort)
+        agent = children.stored_agent(inv, str(agent_id))
+    with inv.ctx.lease.tx() as inv.tree:
+        return children.create_child(inv, agent, title, message, model, reasoning_effort)
 
 
-def _require_no_wider_sharing(written: AgentSpec, author: AgentSpec) -> None:
-    """Sharing in the owner's name is for a person to allow."""
+def _require_no_wider_rights(written: AgentSpec, author: AgentSpec) -> None:
+    """A model must not give an agent more rights than a person gave the model."""
     rank = get_args(Sharing).index
     for agent in (written, *written.descendants()):
         if rank(agent.sharing) > rank(author.sharing):
             raise Forbidden(
                 f"{agent.name}: agent_session_sharing cannot be more than yours, {author.sharing}"
             )
+        if agent.scheduled_tasks and not author.scheduled_tasks:
+            raise Forbidden(f"{agent.name}: it cannot have scheduled_tasks, because you do not")
 
 
 def _agent_files(workspace: Workspace, path: str) -> catalog.Files:
-    """What `archive.read_path` gives, of the files that the agent itself may read."""
+    """Like `archive.read_path`, but limited to the files that the agent may read."""
     named = disk.entry(workspace, path)
     file = PurePosixPath(named.path)
     if named.is_folder:
         return _folder(workspace, named.path)
 
-    def beside(names: set[str]) -> catalog.Files:
+    def read_siblings(names: set[str]) -> catalog.Files:
         files = {}
         for name in names:
             with suppress(NotFound, Invalid, Forbidden):  # Then the text is the prompt itself.
@@ -102,7 +103,7 @@ def _agent_files(workspace: Workspace, path: str) -> catalog.Files:
         return files
 
     folder = partial(_folder, workspace, str(file.parent))
-    return archive.starting_at(file.name, disk.read(workspace, path), folder, beside)
+    return archive.files_for(file.name, disk.read(workspace, path), folder, read_siblings)
 
 
 def _folder(workspace: Workspace, top: str) -> catalog.Files:

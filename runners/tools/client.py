@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from omnigent.core.text import Json
-from runners.tools.base import WAIT, Effect, Tool, Use
-from runners.work import Work
+from runners.tools.base import WAIT, Effect, Invocation, Tool
+from runners.turn_context import TurnContext
 from sessions_app.agents.spec import FunctionTool
-from sessions_app.lifecycle import client_calls
+from sessions_app.lifecycle import calls
 
 NO_PARAMETERS = {"type": "object", "properties": {}}
 
 
-def offer(work: Work) -> Iterator[Tool]:
-    yield from (_tool(declared) for declared in work.spec.functions if not declared.callable)
-    yield from (_tool(FunctionTool.model_validate_json(sent)) for sent in work.turn.client_tools)
+def offer(ctx: TurnContext) -> Iterator[Tool]:
+    yield from (_tool(declared) for declared in ctx.spec.functions if not declared.callable)
+    yield from (_tool(FunctionTool.model_validate_json(sent)) for sent in ctx.turn.client_tools)
 
 
 def _tool(declared: FunctionTool) -> Tool:
@@ -24,6 +24,6 @@ def _tool(declared: FunctionTool) -> Tool:
     )
 
 
-def _run(use: Use, arguments: Json) -> Any:
-    client_calls.ask(use.tree, use.session, use.call)
+def _run(inv: Invocation, arguments: Json) -> Any:
+    calls.ask_client(inv.tree, inv.session, inv.call)
     return WAIT

@@ -1,32 +1,32 @@
-"""What a Python tool gets by annotating a parameter as `Context`. The model does not see it."""
+"""The object passed to a Python tool's `Context` parameter, which the model does not see."""
 
 import copy
 import json
-import pkgutil
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 from django.conf import settings
 
+from omnigent.core import imports
 from omnigent.core.db import release_connection
 from omnigent.core.errors import Invalid
 from omnigent.core.text import Json, clean
-from runners.tools.base import WAIT, Use
+from runners.tools.base import WAIT, Invocation
 from sessions_app.lifecycle import limits, questions
 from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Session
 
 
-class Asked(BaseException):
-    """Leaves the tool until a person has answered. Not an `Exception`, so it is not swallowed."""
+class AwaitingAnswer(BaseException):
+    """Suspends a tool until a person answers. `except Exception` in the tool cannot catch it."""
 
 
 class Dependencies(Mapping[str, Any]):
     """The objects that the operator names in OMNIGENT_DEPENDENCIES."""
 
     def __getitem__(self, name: str) -> Any:
-        return pkgutil.resolve_name(settings.DEPENDENCIES[name])
+        return imports.resolve(settings.DEPENDENCIES[name])
 
     def __iter__(self) -> Iterator[str]:
         return iter(settings.DEPENDENCIES)
@@ -36,16 +36,18 @@ class Dependencies(Mapping[str, Any]):
 
 
 class Context:
-    def __init__(self, use: Use, answers: list[Any]) -> None:
-        self._session, self.answers = use.session, iter(answers)
-        self.session_id = use.session.id
-        self.agent_name = use.session.agent_name
+    def __init__(self, inv: Invocation, answers: list[Any]) -> None:
+        self._session, self.answers = inv.session, iter(answers)
+        self.session_id = inv.session.id
+        self.agent_name = inv.session.agent_name
+        self.call_id = inv.call.id
+        """Unique to this call, and the same each time that it runs. It is not the model's id."""
         self.dependencies = Dependencies()
-        self.variables: Json = copy.deepcopy(use.session.variables)
+        self.variables: Json = copy.deepcopy(inv.session.variables)
         """The session's variables. Changes must be JSON, and are stored with the tool's output."""
 
     def ask(self, question: str, timeout: float | None = None) -> Any:
-        """Ask a person, or the nearest `responder`, and give the answer.
+        """Ask a person, or the nearest `responder`, and return the answer.
 
         The tool stops here, and runs again from its start once there is an answer. So ask before
         any side effect, and ask the same questions in the same order each time.
@@ -57,40 +59,42 @@ class Context:
             session = session.parent
         for answer in self.answers:
             return answer
-        raise Asked(clean(str(question)), timeout and float(timeout))
+        raise AwaitingAnswer(clean(str(question)), timeout and float(timeout))
 
 
 def _respond(responder: str, question: str) -> Any:
     try:
-        return pkgutil.resolve_name(responder)(question)
+        return imports.resolve(responder)(question)
     except Exception as error:
         raise Invalid(f"the responder failed with {type(error).__name__}: {error}") from error
 
 
-def with_context(use: Use, attempt: Callable[[Context], Any], *, may_ask: bool = True) -> Any:
-    """A tool's result, with what it did to the variables; or `WAIT`, if it asked a person."""
-    answers = questions.answers_to(use.call) if may_ask else []
+def with_context(
+    inv: Invocation, attempt: Callable[[Context], Any], *, may_ask: bool = True
+) -> Any:
+    """Runs a tool and saves its changes to the variables. Returns `WAIT` if it asked a person."""
+    answers = questions.answers_to(inv.call) if may_ask else []
     release_connection()
-    before, context = use.session.variables, Context(use, answers)
+    before, context = inv.session.variables, Context(inv, answers)
     try:
         result = attempt(context)
-    except Asked as asked:
+    except AwaitingAnswer as asked:
         question, timeout = asked.args
-        use.changes.append(lambda tree: questions.ask_person(tree, use.call, question, timeout))
+        inv.changes.append(lambda tree: questions.ask_person(tree, inv.call, question, timeout))
         return WAIT
     try:
         after = clean(json.loads(json.dumps(context.variables, allow_nan=False)))
     except (TypeError, ValueError, RecursionError) as error:
         raise Invalid(f"the variables are not JSON: {error}") from error
     if after != before:
-        limits.require_fit("variables", after)
-        use.changes.append(partial(_merge_variables, use, before, after))
+        limits.check_size("variables", after)
+        inv.changes.append(partial(_merge_variables, inv, before, after))
     return result
 
 
-def _merge_variables(use: Use, before: Json, after: Json, tree: Tree) -> None:
-    """Store only the keys that this call changed, since others may have run beside it."""
-    session = tree.session(use.session.id)
+def _merge_variables(inv: Invocation, before: Json, after: Json, tree: Tree) -> None:
+    """Store only the keys that this call changed, because other calls may run concurrently."""
+    session = tree.session(inv.session.id)
     kept = {k: v for k, v in session.variables.items() if k in after or k not in before}
     changed = {k: v for k, v in after.items() if k not in before or before[k] != v}
     tree.change(session, variables=kept | changed)

@@ -2,29 +2,32 @@
 
 import asyncio
 import inspect
-import pkgutil
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from omnigent.core import imports
 from omnigent.core.errors import Invalid, Refusal
 from omnigent.core.text import Json
-from runners.tools.base import Effect, Tool, Use
-from runners.tools.context import Asked, Context, with_context
-from runners.work import Work
+from runners.tools.base import Effect, Invocation, Tool
+from runners.tools.context import AwaitingAnswer, Context, with_context
+from runners.turn_context import TurnContext
+from sessions_app.agents.signatures import InvalidArguments, Signature
 from sessions_app.agents.spec import FunctionTool
-from sessions_app.signatures import Signature
 
 
 class Function:
     def __init__(self, path: str) -> None:
-        self.target: Callable[..., Any] = pkgutil.resolve_name(path)
+        self.target: Callable[..., Any] = imports.resolve(path)
         parameters = inspect.signature(self.target, eval_str=True).parameters.values()
         self.contexts = [p.name for p in parameters if p.annotation is Context]
         self.positional = [p.name for p in parameters if p.kind is p.POSITIONAL_ONLY]
         self.signature = Signature(self.target, hidden=self.contexts)
+
+    def missing(self, arguments: Json) -> list[str]:
+        return [name for name in self.signature.required() if name not in arguments]
 
     def __call__(self, arguments: Json, context: Context) -> Any:
         arguments = arguments | dict.fromkeys(self.contexts, context)
@@ -36,8 +39,8 @@ class Function:
 _function = lru_cache(maxsize=1024)(Function)
 
 
-def offer(work: Work) -> Iterator[Tool]:
-    for declared in work.spec.functions:
+def offer(ctx: TurnContext) -> Iterator[Tool]:
+    for declared in ctx.spec.functions:
         if declared.callable:
             yield _tool(declared, declared.callable)
 
@@ -50,22 +53,23 @@ def _tool(declared: FunctionTool, path: str) -> Tool:
         problem = f"The tool {declared.name} cannot be loaded from {path} on this runner: {error}"
         raise Refusal(problem, code="tool_not_loadable") from error
 
-    def run(use: Use, arguments: Json) -> Any:
-        return _run(
-            use, function, arguments if declared.parameters else function.signature.check(arguments)
-        )
+    def run(inv: Invocation, arguments: Json) -> Any:
+        if declared.parameters and (missing := function.missing(arguments)):
+            raise InvalidArguments(f"invalid arguments: {missing[0]}: Field required")
+        checked = arguments if declared.parameters else function.signature.check(arguments)
+        return _run(inv, function, checked)
 
-    description = declared.description or inspect.getdoc(function.target) or ""
-    return Tool(declared.name, description, lambda: parameters, Effect.OUTSIDE, run)
+    about = declared.description or inspect.getdoc(function.target) or ""
+    return Tool(declared.name, about, parameters.copy, Effect.OUTSIDE, run, declared.idempotent)
 
 
-def _run(use: Use, function: Function, arguments: Json) -> Any:
+def _run(inv: Invocation, function: Function, arguments: Json) -> Any:
     def attempt(context: Context) -> Any:
         try:
             return to_jsonable_python(function(arguments, context), fallback=str)
-        except Asked:
+        except AwaitingAnswer:
             raise
         except BaseException as error:  # Such as `SystemExit`, or asyncio's `CancelledError`.
             raise Invalid(f"{type(error).__name__}: {error}") from error
 
-    return with_context(use, attempt, may_ask=bool(function.contexts))
+    return with_context(inv, attempt, may_ask=bool(function.contexts))

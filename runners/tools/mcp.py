@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -15,50 +15,110 @@ from django.db import connection
 
 from files.workspace.process import Command
 from omnigent.core.db import release_connection
-from omnigent.core.errors import Refusal, Unavailable
-from omnigent.core.text import Json, clean
+from omnigent.core.errors import Invalid, Refusal, Unavailable
+from omnigent.core.text import Json, clean, cut
 from runners.harnesses.base import ToolSchema
-from runners.tools.base import Effect, Tool, Use
-from runners.tools.mcp_client import Endpoint, Server
-from runners.tools.programs import BARE, Launcher
-from runners.work import Work
+from runners.tools import call_hints
+from runners.tools.base import Effect, Invocation, Tool
+from runners.tools.runtime import network_errors
+from runners.tools.runtime.mcp_client import Endpoint, Listing, Server, ToolError, tool_changes
+from runners.tools.runtime.programs import UNSANDBOXED, Launcher
+from runners.turn_context import TurnContext
 from sessions_app.agents import masking
+from sessions_app.agents.signatures import InvalidArguments
 from sessions_app.agents.spec import McpServer
 from sessions_app.lifecycle import transcript
-from sessions_app.models import Session
-from sessions_app.policies.sandboxing import enforced
+from sessions_app.models import Call, CallOutcome, Session
+from sessions_app.policies.sandboxing import apply_sandbox_policies
+from sessions_app.providers import secrets
+from sessions_app.workspaces import tool_images
 
 MAX_NAME = 64  # What providers accept.
+MAX_INSTRUCTIONS = 4000  # Characters, for each server.
+MIN_REDACTED = 8  # A shorter value would also match ordinary text.
+RESTARTED = (
+    "[System: the MCP server {name} was restarted before this call, so it has lost any state from "
+    "your earlier calls.]"
+)
 
-# So that a turn which calls none of a server's tools need not start it.
-_listed = LocMemCache("MCP tools", {"TIMEOUT": 300, "OPTIONS": {"MAX_ENTRIES": 1000}})
+# Cached, so that a turn does not start a server unless it calls one of its tools.
+_tool_lists = LocMemCache("MCP tools", {"TIMEOUT": 300, "OPTIONS": {"MAX_ENTRIES": 1000}})
 
 
-def offer(work: Work) -> Iterator[Tool]:
-    for declared in work.spec.mcp_servers:
-        for each in _list(work, declared):
+def offer(ctx: TurnContext) -> Iterator[Tool]:
+    """Also puts the servers' instructions in `ctx`, for the system prompt."""
+    for declared in ctx.spec.mcp_servers:
+        listing = _list(ctx, declared)
+        ctx.mcp_instructions[declared.name] = cut(clean(listing.instructions), MAX_INSTRUCTIONS)
+        for each in listing.tools:
             if declared.tools is None or each.name in declared.tools:
                 schema = ({"type": "object", "properties": {}} | clean(each.parameters)).copy
-                name, run = _name(declared, each), partial(_call, declared, each.name)
-                yield Tool(name, clean(each.description), schema, Effect.OUTSIDE, run)
+                name, run = _name(declared, each), partial(_call, declared, each)
+                about, idempotent = clean(each.description), declared.is_idempotent(each.name)
+                yield Tool(name, about, schema, Effect.OUTSIDE, run, idempotent)
 
 
-def _list(work: Work, declared: McpServer) -> list[ToolSchema]:
+def have_changed(ctx: TurnContext) -> bool:
+    """Whether a server has changed its tools since they were offered."""
+    return any(tool_changes(key) != seen for key, seen in ctx.mcp_tool_changes.values())
+
+
+def _list(ctx: TurnContext, declared: McpServer) -> Listing:
     """A server that cannot be reached is reported, and the turn goes on without its tools."""
-    key = _digest(f"{work.definition.bundle}/{work.spec.name}/{declared.name}")
+    cache_key = _digest(f"{ctx.definition.bundle}/{ctx.spec.name}/{declared.name}")
+    key = _connection_key(ctx, declared)
+    ctx.mcp_tool_changes[declared.name] = key, (changes := tool_changes(key))
+
+    def fetch() -> Listing:
+        server = _server(ctx, *_with_secrets(ctx, declared))
+        try:
+            return server.listing(ctx.abort)
+        except Refusal:  # It may have needed the network to start, as `npx` does.
+            network_errors.report(ctx, server.take_network_errors())
+            raise
+
     try:
-        if (listed := _listed.get(key)) is None:
-            _listed.set(key, listed := _server(work, declared).tools(work.abort))
-        return listed
+        if changes:  # The list is then this session's own, and must not be cached for others.
+            return fetch()
+        if (listing := _tool_lists.get(cache_key)) is None:
+            listing = fetch()
+            _tool_lists.set(cache_key, listing)
+        return listing
     except Refusal as refusal:
         error = {"source": "tool", "code": "mcp_unavailable", "message": clean(refusal.message)}
-        with work.lease.tx() as tree:
-            transcript.add_output(tree, work.session, "error", error, work.turn)
-        return []
+        with ctx.lease.tx() as tree:
+            transcript.add_output(tree, ctx.session, "error", error, ctx.turn)
+        return Listing([], "")
 
 
-def _call(declared: McpServer, name: str, use: Use, arguments: Json) -> str:
-    return _server(use.work, declared).call(name, arguments, use.work.abort)
+def _call(declared: McpServer, listed: ToolSchema, inv: Invocation, arguments: Json) -> str:
+    declared, used = _with_secrets(inv.ctx, declared)
+    server = _server(inv.ctx, declared, used)
+    store_image = partial(tool_images.store, inv.ctx.lease)
+    try:
+        output, is_fresh = server.call(
+            listed.name, arguments, inv.call.id, inv.ctx.abort, store_image
+        )
+    except ToolError as error:
+        message = error.message + _restart_note(declared, inv, error.details["is_fresh"])
+        message += network_errors.report(inv.ctx, server.take_network_errors())
+        lacking = call_hints.lacks_required(listed.parameters, arguments)
+        raise (InvalidArguments if lacking else Invalid)(message) from None
+    for secret in sorted(used, key=len, reverse=True):
+        if len(secret) >= MIN_REDACTED:
+            output = output.replace(secret, "***")
+    output += network_errors.report(inv.ctx, server.take_network_errors())
+    return output + _restart_note(declared, inv, is_fresh)
+
+
+def _restart_note(declared: McpServer, inv: Invocation, is_fresh: bool) -> str:
+    earlier = Call.objects.filter(
+        turn__session=inv.session,
+        name__startswith=f"{declared.name}__"[: MAX_NAME - 7],
+        outcome=CallOutcome.COMPLETED,
+        finished_at__lte=inv.call.created_at,
+    )
+    return f"\n\n{RESTARTED.format(name=declared.name)}" if is_fresh and earlier.exists() else ""
 
 
 def _name(declared: McpServer, listed: ToolSchema) -> str:
@@ -73,36 +133,52 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _server(work: Work, declared: McpServer) -> Server:
+def _with_secrets(ctx: TurnContext, declared: McpServer) -> tuple[McpServer, list[str]]:
+    """Fills in the uploader's secrets, and also returns their values."""
+    field = "headers" if declared.url else "env"
+    filled, used = secrets.fill(ctx.definition.uploader_id, getattr(declared, field), declared.url)
+    return declared.model_copy(update={field: filled}), used
+
+
+def _connection_key(ctx: TurnContext, declared: McpServer) -> Hashable:
     """Each session has connections of its own, since a server may keep state."""
-    os_env = enforced(work.session, work.spec.os_env or BARE)
+    os_env = apply_sandbox_policies(ctx.session, ctx.spec.os_env or UNSANDBOXED)
+    return ctx.session.id, ctx.definition.bundle, declared.name, os_env
+
+
+def _server(ctx: TurnContext, declared: McpServer, used: list[str]) -> Server:
+    key = _connection_key(ctx, declared)
     target = (
-        Endpoint(declared.url, declared.headers, work.definition.trusted)
+        Endpoint(declared.url, declared.headers, ctx.definition.trusted)
         if declared.url
-        else _command(work, declared)
+        else _command(ctx, declared)
     )
     release_connection()
     return Server(
         name=declared.name,
-        key=(work.session.id, work.definition.bundle, declared.name, os_env),
+        key=key,
         target=target,
-        timeout=work.spec.tool_timeout,
-        idle_seconds=settings.IDLE_SECONDS,
-        wanted=partial(_is_busy, work.session.id),
-        secrets=_secrets(declared),
+        timeout=ctx.spec.tool_timeout,
+        idle_seconds=declared.keep_alive or settings.IDLE_SECONDS,
+        in_use=partial(_is_busy, ctx.session.id),
+        secrets=_to_redact(declared, used),
+        credentials=_digest(repr(used)),
     )
 
 
-def _secrets(declared: McpServer) -> list[str]:
-    """Longest first. A server may quote `Bearer KEY` whole, or only the key."""
-    values = [*declared.headers.values(), *declared.env.values()]
+def _to_redact(declared: McpServer, used_secrets: list[str]) -> list[str]:
+    """Returns the values to redact, longest first. An error may quote `Bearer KEY` or `KEY`."""
+    values = [*declared.headers.values(), *declared.env.values(), *used_secrets]
+    values += declared.variables.values()
     found = {*values, *(value.rpartition(" ")[2] for value in values), declared.url or ""}
     found.update(masking.secrets_in(" ".join([declared.url or "", *declared.args, *values])))
-    return sorted((secret for secret in found if len(secret) >= 8), key=len, reverse=True)
+    return sorted(
+        (secret for secret in found if len(secret) >= MIN_REDACTED), key=len, reverse=True
+    )
 
 
-def _command(work: Work, declared: McpServer) -> Command:
-    launcher = Launcher(work)
+def _command(ctx: TurnContext, declared: McpServer) -> Command:
+    launcher = Launcher(ctx)
 
     def located(word: str) -> str:
         bundled = launcher.bundle / word

@@ -6,29 +6,31 @@ from typing import Annotated
 from pydantic import Field
 
 from omnigent.core.text import Json
-from runners.tools.base import Effect, Tool, Use, tool
-from runners.work import Work
-from sessions_app import access, search, wire
+from runners.tools.base import Effect, Invocation, Tool, tool
+from runners.turn_context import TurnContext
+from sessions_app import wire
+from sessions_app.accounts import access
+from sessions_app.search import Search
 
-AROUND = 200
+EXCERPT_CONTEXT = 200
 
 
-def offer(work: Work) -> Iterator[Tool]:
-    if "search_conversations" in work.spec.builtins:
+def offer(ctx: TurnContext) -> Iterator[Tool]:
+    if "search_conversations" in ctx.spec.builtins:
         yield search_conversations
 
 
 @tool(Effect.NONE)
 def search_conversations(
-    use: Use,
+    inv: Invocation,
     query: Annotated[str, Field(pattern=r"\S", max_length=1000)],
     limit: Annotated[int, Field(ge=1, le=100)] = 10,
 ) -> Json:
     """Find messages in your user's other sessions that have all these words, newest first. Read
     around one with sys_session_get_history."""
-    words = query.split()[:20]
-    others = access.reachable_from(use.session).exclude(id=use.session.id)
-    found = search.saying(*words).filter(session__in=others).select_related("session")
+    search = Search(query)
+    others = access.reachable_from(inv.session).exclude(id=inv.session.id)
+    found = search.messages(others).select_related("session")[:limit]
     return {
         "results": [
             {
@@ -36,13 +38,8 @@ def search_conversations(
                 "title": item.session.title,
                 "role": item.data["role"],
                 "created_at": wire.seconds(item.created_at),
-                "text": _excerpt(wire.message_text(item.data), words[0]),
+                "text": search.locate(item, EXCERPT_CONTEXT, EXCERPT_CONTEXT).text,
             }
-            for item in found.order_by("-seq")[:limit]
+            for item in found
         ]
     }
-
-
-def _excerpt(text: str, word: str) -> str:
-    start = max(text.lower().find(word.lower()) - AROUND, 0)
-    return text[start : start + len(word) + 2 * AROUND]

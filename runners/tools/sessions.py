@@ -1,4 +1,4 @@
-"""Tools with which an agent looks at sessions, and names its own."""
+"""Tools that list and read sessions, and rename the agent's own."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -6,34 +6,31 @@ from typing import Annotated
 from pydantic import Field
 
 from omnigent.core.text import Json, cut
-from runners.tools.base import Effect, Tool, Use, tool
-from runners.work import Work
-from sessions_app import access, wire
+from runners.tools.base import Effect, Invocation, Tool, ToolFailure, tool
+from runners.turn_context import TurnContext
+from sessions_app import wire
+from sessions_app.accounts import access
 from sessions_app.lifecycle import dispatches, elicitations, outputs, sessions
 from sessions_app.models import Runner, Session
 
 
-def offer(work: Work) -> Iterator[Tool]:
-    if not work.session.is_subtask:
+def offer(ctx: TurnContext) -> Iterator[Tool]:
+    if not ctx.session.is_subtask:
         yield from (sys_session_list, sys_session_get_history, sys_session_get_info)
-    if work.session.parent_id is None:
+    if ctx.session.parent_id is None:
         yield sys_session_rename
-
-
-def _find(use: Use, session_id: str) -> Session | None:
-    return access.reachable_from(use.session).select_related("agent").filter(id=session_id).first()
 
 
 @tool(Effect.NONE)
 def sys_session_list(
-    use: Use,
+    inv: Invocation,
     agent_name: str | None = None,
     limit: Annotated[int, Field(ge=1, le=100)] = 20,
     cursor: str | None = None,
 ) -> Json:
     """List your open sub-agents, and your user's top-level sessions, newest first."""
-    children = use.session.children.filter(closed=False).select_related("agent").order_by("id")
-    tops = access.reachable_from(use.session).filter(depth=0, archived=False)
+    children = inv.session.children.filter(closed=False).select_related("agent").order_by("id")
+    tops = access.reachable_from(inv.session).filter(depth=0, archived=False)
     if agent_name:
         tops = tops.filter(agent__name=agent_name)
     if cursor:
@@ -68,16 +65,14 @@ def _summary(session: Session, runner_online: bool) -> Json:
 
 @tool(Effect.NONE)
 def sys_session_get_history(
-    use: Use,
+    inv: Invocation,
     conversation_id: str,
     tail_items: Annotated[int, Field(ge=1, le=50)] = 10,
     content_max_chars: Annotated[int, Field(ge=1, le=100_000)] = 2000,
     content_offset_chars: Annotated[int, Field(ge=0)] = 0,
 ) -> Json:
     """Read the last items of a session. Page through a long one with content_offset_chars."""
-    session = _find(use, conversation_id)
-    if session is None:
-        return {"error": "session_not_found", "conversation_id": conversation_id}
+    session = inv.find_session(conversation_id, "conversation_id")
 
     def part(text: str) -> str:
         return cut(text[content_offset_chars:], content_max_chars)
@@ -102,11 +97,9 @@ def sys_session_get_history(
 
 
 @tool(Effect.NONE)
-def sys_session_get_info(use: Use, session_id: str | None = None) -> Json:
+def sys_session_get_info(inv: Invocation, session_id: str | None = None) -> Json:
     """How a session stands; your own by default."""
-    session = _find(use, session_id or use.session.id)
-    if session is None:
-        return {"error": "session_not_found", "session_id": session_id}
+    session = inv.find_session(session_id or inv.session.id)
     asked = [
         wire.elicitation_request(each, session.id) for each in elicitations.pending_for(session)
     ]
@@ -126,10 +119,10 @@ def sys_session_get_info(use: Use, session_id: str | None = None) -> Json:
 
 @tool(Effect.TREE)
 def sys_session_rename(
-    use: Use, title: Annotated[str, Field(min_length=2, max_length=100)]
+    inv: Invocation, title: Annotated[str, Field(min_length=2, max_length=100)]
 ) -> Json:
     """Give this session a short title."""
-    if use.session.parent_id:  # Its parent continues it by its title.
-        return {"renamed": False, "title": use.session.title, "reason": "not_top_level"}
-    sessions.update(use.tree, use.session, title=title)
+    if inv.session.parent_id:  # Its parent continues it by its title.
+        raise ToolFailure({"renamed": False, "title": inv.session.title, "reason": "not_top_level"})
+    sessions.update(inv.tree, inv.session, title=title)
     return {"renamed": True, "title": title, "reason": None}

@@ -1,4 +1,4 @@
-"""The tool with which an agent shares a session, in its owner's name."""
+"""The tool that shares a session on behalf of its owner."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -7,38 +7,35 @@ from django.contrib.auth.models import User
 
 from omnigent.core.errors import Forbidden
 from omnigent.core.text import Json
-from runners.tools.base import Effect, Tool, Use, tool
-from runners.work import Work
-from sessions_app import access, accounts
-from sessions_app.access import Level
-from sessions_app.lifecycle import shares
-from sessions_app.lifecycle.tree import locked
+from runners.tools.base import Effect, Invocation, Tool, tool
+from runners.turn_context import TurnContext
+from sessions_app.accounts import shares, users
+from sessions_app.accounts.access import Level
+from sessions_app.lifecycle.transactions import locked
 from sessions_app.models import Item, Session
 
 
-def offer(work: Work) -> Iterator[Tool]:
-    if work.spec.sharing != "none":
+def offer(ctx: TurnContext) -> Iterator[Tool]:
+    if ctx.spec.sharing != "none":
         yield sys_session_share
 
 
 # Not `Effect.TREE`: the session may be in another tree, and no transaction locks two.
 @tool(Effect.OUTSIDE)
 def sys_session_share(
-    use: Use,
+    inv: Invocation,
     user_id: str,
     level: Literal["read", "edit", "manage"] = "read",
     session_id: str | None = None,
 ) -> Json:
     """Give a user access to a top-level session; by default the one that you work in.
     The user `__public__` is everyone, and can only read."""
-    if user_id == accounts.EVERYONE and use.work.spec.sharing != "public":
+    if user_id == users.EVERYONE and inv.ctx.spec.sharing != "public":
         raise Forbidden(f"Sharing with {user_id} needs `agent_session_sharing: public`.")
-    _require_managers_only(use.session)
-    target = access.reachable_from(use.session).filter(id=session_id or use.session.root_id).first()
-    if target is None:
-        return {"error": "session_not_found", "session_id": session_id}
+    _require_managers_only(inv.session)
+    target = inv.find_session(session_id or inv.session.root_id)
     with locked(target.root_id) as tree:
-        shares.grant(tree, target, use.session.owner, user_id, Level[level.upper()])
+        shares.grant(tree, target, inv.session.owner, user_id, Level[level.upper()])
     return {"shared": True, "session_id": target.id, "user_id": user_id, "level": level}
 
 

@@ -1,4 +1,4 @@
-"""Tools with which an agent asks to be woken later."""
+"""Tools that set and cancel timers."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -7,26 +7,26 @@ from typing import Annotated
 from pydantic import Field
 
 from omnigent.core.text import Json
-from runners.tools.base import Effect, Tool, Use, tool
-from runners.work import Work
-from sessions_app.lifecycle import timers
+from runners.tools.base import Effect, Invocation, Tool, ToolFailure, tool
+from runners.turn_context import TurnContext
+from sessions_app.automation import timers
 
 
-def offer(work: Work) -> Iterator[Tool]:
-    if work.spec.timers:
+def offer(ctx: TurnContext) -> Iterator[Tool]:
+    if ctx.spec.timers:
         yield from (sys_timer_set, sys_timer_cancel)
 
 
 @tool(Effect.TREE)
 def sys_timer_set(
-    use: Use,
+    inv: Invocation,
     seconds: Annotated[float, Field(ge=0, le=1_000_000)],
     repeat: bool = False,
     note: Annotated[str, Field(max_length=10_000)] | None = None,
 ) -> Json:
     """Have a message with your note wake you after some seconds, once or repeatedly. It returns at
     once: end your reply rather than wait."""
-    timer = timers.start(use.tree, use.session, timedelta(seconds=seconds), repeat, note or "")
+    timer = timers.start(inv.tree, inv.session, timedelta(seconds=seconds), repeat, note or "")
     return {
         "timer_id": timer.id,
         "status": "scheduled",
@@ -37,7 +37,8 @@ def sys_timer_set(
 
 
 @tool(Effect.TREE)
-def sys_timer_cancel(use: Use, timer_id: str) -> Json:
+def sys_timer_cancel(inv: Invocation, timer_id: str) -> Json:
     """Cancel one of your timers."""
-    found = timers.cancel(use.tree, use.session, timer_id)
-    return {"timer_id": timer_id, "status": "cancelled" if found else "not_found"}
+    if not timers.cancel(inv.tree, inv.session, timer_id):
+        raise ToolFailure({"timer_id": timer_id, "status": "not_found"})
+    return {"timer_id": timer_id, "status": "cancelled"}

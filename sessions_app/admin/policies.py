@@ -8,9 +8,9 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from omnigent.core.errors import Refusal
-from sessions_app.admin.base import ReadOnly
-from sessions_app.lifecycle import policies, rulings
+from sessions_app.admin.base import ReadOnlyAdmin, without_hidden
 from sessions_app.models import Policy, Ruling
+from sessions_app.policies import editing, stored_decisions
 from sessions_app.policies.registry import REGISTRY
 
 
@@ -29,7 +29,7 @@ class PolicyForm(forms.ModelForm):
         for name, value in self.cleaned_data.items():
             setattr(self.instance, name, value)
         try:
-            policies.check(self.instance, trusted=True)
+            editing.check(self.instance, trusted=True)
         except Refusal as refusal:
             raise forms.ValidationError(refusal.message) from None
 
@@ -43,29 +43,32 @@ class PolicyAdmin(admin.ModelAdmin):
     search_fields = ("name", "handler", "=session__id")
     raw_id_fields = ("session",)
 
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Policy]:
+        return without_hidden(super().get_queryset(request))
+
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
         return ("session",) if obj else ()
 
     def save_model(self, request: HttpRequest, obj: Policy, form: Any, change: Any) -> None:
-        policies.save(obj, trusted=True)
+        editing.save(obj, trusted=True)
 
     def delete_model(self, request: HttpRequest, obj: Policy) -> None:
-        policies.remove(obj)
+        editing.remove(obj)
 
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Policy]) -> None:
         for policy in queryset:
-            policies.remove(policy)
+            editing.remove(policy)
 
 
 @admin.register(Ruling)
-class RulingAdmin(ReadOnly):
+class RulingAdmin(ReadOnlyAdmin):
     list_display = ("created_at", "session", "phase", "result", "reason")
     list_select_related = ("session", "approval")
     list_filter = ("phase",)
     search_fields = ("=session__id", "=subject")
 
     def result(self, ruling: Ruling) -> str:
-        return rulings.outcome(ruling).result
+        return stored_decisions.outcome(ruling).result
 
     def reason(self, ruling: Ruling) -> str:
-        return rulings.outcome(ruling).reason
+        return stored_decisions.outcome(ruling).reason

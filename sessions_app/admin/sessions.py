@@ -11,28 +11,28 @@ from django.template.loader import render_to_string
 
 from files.models import File
 from sessions_app import wire
-from sessions_app.admin.base import ReadOnly, act, links
-from sessions_app.lifecycle import endings
+from sessions_app.admin.base import ReadOnlyAdmin, related_links, run_on_rows
+from sessions_app.lifecycle import stopping
 from sessions_app.lifecycle.tree import Tree
-from sessions_app.models import Agent, Dispatch, Item, Session, Share, Turn, Usage
+from sessions_app.models import Agent, Dispatch, Item, PendingInput, Session, Share, Turn, Usage
 
 
 @admin.register(Agent)
-class AgentAdmin(ReadOnly):
+class AgentAdmin(ReadOnlyAdmin):
     list_display = ("name", "owner", "version", "created_at", "related")
     list_select_related = ("owner",)
     list_filter = (("owner", admin.EmptyFieldListFilter),)
     search_fields = ("=id", "name", "owner__username")
 
     def related(self, agent: Agent) -> str:
-        return links(agent.id, ("sessions", Session, "agent"))
+        return related_links(agent.id, ("sessions", Session, "agent"))
 
 
 @admin.register(Session)
-class SessionAdmin(ReadOnly):
-    list_display = ("__str__", "agent_name", "owner", "status", "parent", "updated_at")
+class SessionAdmin(ReadOnlyAdmin):
+    list_display = ("__str__", "agent_name", "owner", "status", "outcome", "parent", "updated_at")
     list_select_related = ("agent", "owner", "parent")
-    list_filter = ("status", "archived", ("parent", admin.EmptyFieldListFilter))
+    list_filter = ("status", "outcome", "archived", ("parent", admin.EmptyFieldListFilter))
     search_fields = ("=id", "title", "agent__name", "owner__username")
     readonly_fields = ("whole_tree", "related")
     actions = ("stop",)
@@ -46,12 +46,13 @@ class SessionAdmin(ReadOnly):
             ("children", Session, "parent"),
             ("items", Item, "session"),
             ("turns", Turn, "session"),
+            ("pending input", PendingInput, "session"),
             ("dispatches", Dispatch, "parent"),
             ("files", File, "session"),
             ("usage", Usage, "session"),
             ("shares", Share, "root"),
         )
-        return links(session.id, *lists)
+        return related_links(session.id, *lists)
 
     @admin.display(description="Tree")
     def whole_tree(self, session: Session) -> str:
@@ -70,36 +71,68 @@ class SessionAdmin(ReadOnly):
     @admin.action(description="Stop, with all descendants")
     def stop(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
         def stop_one(tree: Tree, session: Session) -> None:
-            endings.stop(tree, tree.adopt(session), "An operator stopped it.")
+            stopping.stop(tree, tree.adopt(session), "An operator stopped it.")
 
-        act(self, request, sessions, "root_id", stop_one, "Stopped")
+        run_on_rows(self, request, sessions, "root_id", stop_one, "Stopped")
 
 
 @admin.register(Item)
-class ItemAdmin(ReadOnly):
-    list_display = ("id", "type", "session", "created_at")
+class ItemAdmin(ReadOnlyAdmin):
+    list_display = ("id", "type", "outcome", "session", "created_at")
     list_select_related = ("session",)
     search_fields = ("=id", "=session__id", "=response_id", "data")
     exclude = ("private",)
 
 
 @admin.register(File)
-class FileAdmin(ReadOnly):
+class FileAdmin(ReadOnlyAdmin):
     list_display = ("name", "content_type", "size", "session", "created_at")
     list_select_related = ("session",)
     search_fields = ("=id", "=session__id", "name")
 
 
 @admin.register(Dispatch)
-class DispatchAdmin(ReadOnly):
-    list_display = ("__str__", "form", "state", "parent", "created_at", "settled_at")
+class DispatchAdmin(ReadOnlyAdmin):
+    list_display = (
+        "__str__",
+        "form",
+        "state",
+        "outcome",
+        "attempt",
+        "parent",
+        "created_at",
+        "settled_at",
+    )
     list_select_related = ("parent",)
-    list_filter = ("state", "form")
+    list_filter = ("state", "outcome", "form")
     search_fields = ("=id", "=parent__id", "agent_name", "title")
+
+    def attempt(self, dispatch: Dispatch) -> str:
+        return "Retry" if dispatch.retry_of_id else "First"
+
+
+@admin.register(PendingInput)
+class PendingInputAdmin(ReadOnlyAdmin):
+    list_display = (
+        "id",
+        "kind",
+        "session",
+        "session__status",
+        "sender",
+        "item__created_at",
+        "text",
+    )
+    list_select_related = ("session", "item")
+    list_filter = ("kind",)
+    search_fields = ("=session__id", "=sender")
+
+    def text(self, pending: PendingInput) -> str | None:
+        data = pending.item.data if pending.item else {}
+        return wire.message_text(data)[:200] if "content" in data else None
 
 
 @admin.register(Share)
-class ShareAdmin(ReadOnly):
+class ShareAdmin(ReadOnlyAdmin):
     list_display = ("root", "user", "level")
     list_select_related = ("root", "user")
     search_fields = ("=root__id", "user__username")

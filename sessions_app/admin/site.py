@@ -1,4 +1,4 @@
-"""The console's way in, and its first page: what needs an operator."""
+"""The admin's login, and its index page with the figures that an operator watches."""
 
 from datetime import timedelta
 
@@ -10,8 +10,10 @@ from django.utils import timezone
 
 from omnigent.core.errors import Forbidden
 from omnigent.core.text import Json
-from sessions_app.lifecycle import rescues
-from sessions_app.models import Runner, Session, Turn, Usage
+from sessions_app.admin.base import without_hidden
+from sessions_app.admin.turns import is_last_failure
+from sessions_app.lifecycle import retries
+from sessions_app.models import Outcome, Runner, Session, Turn, Usage
 from sessions_app.web.errors import error_page
 
 admin.site.site_header = admin.site.site_title = "Omnigent"
@@ -19,13 +21,12 @@ admin.site.index_title = "Console"
 admin.site.index_template = "admin/console.html"
 admin.site.enable_nav_sidebar = False
 
-# The heading under which each module's lists stand.
+# The heading on the index page for the models that each module registers.
 GROUPS = {
     "turns": "Work",
     "usage": "Work",
     "sessions": "Sessions",
     "users": "People",
-    "log": "People",
     "policies": "Policies",
     "coordination": "Environments",
 }
@@ -36,8 +37,9 @@ def overview(request: HttpRequest) -> HttpResponse:
     figures = {
         "runners": Runner.live().count(),
         "at_work": Turn.objects.filter(due_at__isnull=False).count(),
-        "stuck": Turn.objects.filter(rescues.stuck()).count(),
-        "failed": Session.objects.filter(status=Session.Status.FAILED).count(),
+        "stuck": Turn.objects.filter(retries.stuck()).count(),
+        "failed": without_hidden(Turn.objects.filter(is_last_failure())).count(),
+        "over_budget": Session.objects.filter(depth=0, outcome=Outcome.OVER_BUDGET).count(),
         "cost": today.aggregate(cost=Sum("cost_usd", default=0.0))["cost"],
     }
     return admin.site.index(request, {**figures, "groups": _groups(request)})
@@ -53,7 +55,7 @@ def _groups(request: HttpRequest) -> dict[str, list[Json]]:
 
 
 def login(request: HttpRequest) -> HttpResponse:
-    """There is one way in, and it is throttled."""
+    """Redirect to the product's login page, which limits failed attempts."""
     if request.user.is_authenticated and not admin.site.has_permission(request):
         return error_page(request, Forbidden("The console is for admins."))
     return redirect_to_login(request.GET.get("next", "/admin/"))

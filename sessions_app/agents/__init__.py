@@ -1,1 +1,1 @@
-"""Agent files, read into a validated spec."""
+"""Parses and validates agent files."""

@@ -1,4 +1,4 @@
-"""An agent's files, to and from a tar archive or a path on disk."""
+"""Packs and unpacks an agent's files, and reads them from disk."""
 
 import bz2
 import gzip
@@ -23,11 +23,11 @@ MAX_PATH_BYTES = 1024
 
 _MAX_HEADER_BYTES = 16 * 1024
 _OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
-_DAMAGE = (
+_ARCHIVE_ERRORS = (
     *(tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError),
     *(ValueError, IndexError, OverflowError, RecursionError),  # From malformed extended headers.
 )
-_LITTER = (".DS_Store", "__MACOSX", ".git", ".venv", "__pycache__", "node_modules", ".env")
+_IGNORED_NAMES = (".DS_Store", "__MACOSX", ".git", ".venv", "__pycache__", "node_modules", ".env")
 
 
 class _Entry(tarfile.TarInfo):
@@ -39,23 +39,23 @@ class _Entry(tarfile.TarInfo):
 
 
 def unpack(data: bytes) -> dict[str, bytes]:
-    """The regular files of a tar archive, by path. Raises `Invalid` for anything unsafe."""
+    """Returns a tar archive's regular files by path. Raises `Invalid` for an unsafe archive."""
     if data.startswith(b"PK\x03\x04"):
         raise Invalid("the bundle is a zip file; pack it with: tar -czf agent.tar.gz -C FOLDER .")
     try:
         with _open(data) as stream:
-            # Measured before anything is kept, so that a bomb costs no memory.
+            # Check the size first, so that a decompression bomb is never held in memory.
             while stream.read(2**20):
                 check_totals(0, stream.tell())
             stream.seek(0)
             with tarfile.open(fileobj=stream, mode="r:", tarinfo=_Entry, encoding="utf-8") as tar:
                 return dict(_members(tar))
-    except _DAMAGE:
+    except _ARCHIVE_ERRORS:
         raise Invalid("the bundle is not a tar or tar.gz archive, or it is damaged") from None
 
 
 def pack(files: dict[str, bytes]) -> bytes:
-    """A tar.gz whose bytes depend only on the files' paths and contents."""
+    """Returns a tar.gz whose bytes depend only on the files' paths and contents."""
     packed = io.BytesIO()
     with (
         gzip.GzipFile(fileobj=packed, mode="wb", mtime=0, compresslevel=6) as stream,
@@ -70,33 +70,34 @@ def pack(files: dict[str, bytes]) -> bytes:
 
 
 def read_path(path: Path) -> dict[str, bytes]:
-    """The files of the agent at `path`: a YAML file, a bundle's folder or an archive.
+    """Reads the agent at `path`: a YAML file, a bundle's folder or an archive.
 
-    No link is followed out of the folder that holds the agent.
+    Symbolic links that lead out of the agent's folder are refused.
     """
     try:
         if path.is_dir():
             return _read_files(path, _walk(path))
         content = _read_files(path.resolve().parent, [path.resolve()]).popitem()[1]
 
-        def beside(names: set[str]) -> dict[str, bytes]:
+        def read_siblings(names: set[str]) -> dict[str, bytes]:
             named = (path.parent / name for name in names)
             return _read_files(path.parent, filter(os.path.isfile, named))
 
-        return starting_at(path.name, content, lambda: read_path(path.parent), beside)
+        return files_for(path.name, content, lambda: read_path(path.parent), read_siblings)
     except OSError as error:
         raise refusal(str(error.filename or path), f"cannot be read: {error.strerror}") from None
 
 
-def starting_at(
+def files_for(
     name: str,
     content: bytes,
-    folder: Callable[[], dict[str, bytes]],
-    beside: Callable[[set[str]], dict[str, bytes]],
+    read_folder: Callable[[], dict[str, bytes]],
+    read_siblings: Callable[[set[str]], dict[str, bytes]],
 ) -> dict[str, bytes]:
-    """The files of the agent that one file stands for.
+    """Returns all of an agent's files, given its YAML file or its archive.
 
-    `folder` reads all of that file's folder, and `beside` those of some paths in it that exist.
+    `read_folder` reads the whole folder that holds the file. `read_siblings` reads the named paths
+    in that folder, and skips those that do not exist.
     """
     if not name.lower().endswith(YAML_SUFFIXES):
         try:
@@ -106,9 +107,9 @@ def starting_at(
             raise refusal(clean(name), cause) from None
     root = Source({name: content}).yaml(name)
     if name == CONFIG and root.get("spec_version").value is not None:
-        return folder()
+        return read_folder()
     texts = (node.text for keys, node in root.walk() if keys[-1:] == ("instructions",))
-    files = beside({file for text in texts if text and (file := named_file(text))})
+    files = read_siblings({file for text in texts if text and (file := named_file(text))})
     return files | {"agent.yaml" if name == CONFIG else clean(name): content}
 
 
@@ -130,7 +131,7 @@ def _members(tar: tarfile.TarFile) -> Iterator[tuple[str, bytes]]:
             raise refusal(shown, "leads out of the archive; use a relative path without ..")
         if not entry.isdir() and (not entry.isreg() or entry.issparse() or entry.size < 0):
             raise refusal(shown, "is a link or a special file; only files and folders are allowed")
-        if entry.isdir() or any(map(_is_litter, parts)):
+        if entry.isdir() or any(map(is_ignored, parts)):
             continue
         path = "/".join(parts)
         if not path or path != clean(path) or len(path.encode()) > MAX_PATH_BYTES:
@@ -147,7 +148,7 @@ def _members(tar: tarfile.TarFile) -> Iterator[tuple[str, bytes]]:
 
 def _walk(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
-        if _is_litter(path.name):
+        if is_ignored(path.name):
             continue
         if path.is_dir() and not path.is_symlink():
             yield from _walk(path)
@@ -165,8 +166,8 @@ def _read_files(folder: Path, paths: Iterable[Path]) -> dict[str, bytes]:
     return files
 
 
-def _is_litter(name: str) -> bool:
-    return name in _LITTER or name.startswith(("._", ".env."))
+def is_ignored(name: str) -> bool:
+    return name in _IGNORED_NAMES or name.startswith(("._", ".env."))
 
 
 def check_totals(entries: int, size: int) -> None:

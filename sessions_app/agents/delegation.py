@@ -1,21 +1,20 @@
-"""How an agent hands out work: the keys of a sub-agent's `call`, and `subtasks`."""
+"""Parses the delegation settings: a sub-agent's `call` keys, and `subtasks`."""
 
 from typing import get_args
 
 from sessions_app.agents.executors import read_executor
-from sessions_app.agents.schemas import read_schema
 from sessions_app.agents.section import Section
 from sessions_app.agents.spec import CallForm, Delegation, Executor, Subtasks
-from sessions_app.agents.tools import ToolNames, kind_of, read_function
+from sessions_app.agents.tools import ToolNames, kind_of, read_function, read_schema
 
 _FORMS = get_args(CallForm)
 _CREDENTIALS = ("api_key", "base_url", "provider", "use_responses")
 
 
 def read_delegation(child: Section, name: str, names: ToolNames) -> Delegation:
-    """How the parent, whose tool names are `names`, may call the sub-agent `name`."""
-    child.inert("pass_history", "pass_histories")
-    written = child.words("call") if child.has("call") else ("send",)
+    """Parses how the sub-agent `name` is called, and adds its tools to the parent's `names`."""
+    child.warn_if_set("pass_history", "pass_histories")
+    written = child.strings("call") if child.has("call") else ("send",)
     call = tuple(dict.fromkeys(form.lower() for form in written))
     if not call or not set(call) <= set(_FORMS):
         raise child.refusal("call", f"must be one or more of: {', '.join(_FORMS)}")
@@ -30,18 +29,18 @@ def read_delegation(child: Section, name: str, names: ToolNames) -> Delegation:
         if not tools:
             child.warn("tool_name", "has no effect without call: task or call: background")
     for tool in tools.values():
-        names.claim(
+        names.reserve(
             tool, child.file, (*child.path, "tool_name" if delegation.tool_name else "call")
         )
     return delegation
 
 
 def read_subtasks(agent: Section, own: Executor, names: ToolNames) -> Subtasks | None:
-    """Read last, when `names` holds all that a subtask may inherit."""
+    """Call this last, when `names` has every tool that a subtask can inherit."""
     if not agent.has("subtasks") or agent.peek("subtasks") is False:
         return None
     for tool in ("run_subtask", "run_subtasks"):
-        names.claim(tool, agent.file, (*agent.path, "subtasks"))
+        names.reserve(tool, agent.file, (*agent.path, "subtasks"))
     if agent.peek("subtasks") is True:
         return Subtasks()
     block = agent.section("subtasks")
@@ -60,7 +59,7 @@ def read_subtasks(agent: Section, own: Executor, names: ToolNames) -> Subtasks |
 
 
 def _executor(block: Section, own: Executor) -> Executor | None:
-    """A subtask is the agent's own work: on the same harness it keeps the agent's credentials."""
+    """A subtask on the agent's harness uses the agent's credentials unless it has its own."""
     if not block.has("executor"):
         return None
     as_bundle = block.node.get("executor").get("config").value is not None
@@ -68,5 +67,7 @@ def _executor(block: Section, own: Executor) -> Executor | None:
     given = executor.model_fields_set
     if executor.harness != own.harness or "api_key" in given:
         return executor
-    kept = {field: getattr(own, field) for field in _CREDENTIALS if field not in given}
+    same_model = executor.model is None and not executor.has_auth
+    fields = (*_CREDENTIALS, "context_window", "price") if same_model else _CREDENTIALS
+    kept = {field: getattr(own, field) for field in fields if field not in given}
     return executor.model_copy(update=kept)

@@ -1,4 +1,4 @@
-"""YAML text to a tree of JSON values that remember how and where they were written."""
+"""Parses YAML into nodes that keep each value's original text and position."""
 
 import math
 import re
@@ -21,7 +21,7 @@ MAX_ALIASES = 1_000
 
 KeyPath = tuple[str | int, ...]
 
-_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_KEYWORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _HINTS = {
     "\t": "indent with spaces, not tabs",
     "\xa0": "replace the no-break space by a plain one",
@@ -38,7 +38,7 @@ class Node:
     """A scalar, a list of nodes or a map of nodes. An alias is the node of its anchor."""
 
     value: Any
-    text: str | None = None  # A scalar as it was spelled: `1.10` is not `1.1`.
+    text: str | None = None  # A scalar's original text, so that `1.10` does not become `1.1`.
     span: tuple[int, int] = (0, 0)
     anchor: str | None = None
 
@@ -54,7 +54,7 @@ class Node:
             yield from child.walk((*path, key))
 
     def get(self, key: str) -> "Node":
-        """The node under `key`, or a null one."""
+        """Returns the node under `key`, or a null node."""
         return (self.value.get(key) if isinstance(self.value, dict) else None) or Node(None)
 
     def data(self, *, as_text: bool = False) -> Any:
@@ -65,14 +65,14 @@ class Node:
         return self.text if as_text and self.value is not None else self.value
 
 
-def spell(path: KeyPath) -> str:
-    """A path as an author would write it: `tools.builtins[0].name`."""
+def format_path(path: KeyPath) -> str:
+    """Formats a path for a message: `tools.builtins[0].name`."""
     parts = (f"[{key}]" if isinstance(key, int) else f".{key[:130]}" for key in path)
     return "".join(parts).removeprefix(".")
 
 
 def refusal(file: str, cause: str, path: KeyPath = ()) -> Invalid:
-    key = spell(path)
+    key = format_path(path)
     return Invalid(f"{file}: {key} {cause}" if key else f"{file}: {cause}", file=file, key=key)
 
 
@@ -96,7 +96,7 @@ def parse(source: "Source", file: str, text: str) -> Node:
 
 
 class _Parser:
-    """Builds nodes from the event stream, so that a limit stops the parse where it is passed."""
+    """Builds nodes from the event stream, so that parsing stops as soon as a limit is exceeded."""
 
     def __init__(self, source: "Source", file: str, text: str) -> None:
         self.source, self.file = source, file
@@ -121,7 +121,7 @@ class _Parser:
     def count(self, event: Any, depth: int, characters: int = 0) -> None:
         if depth > MAX_DEPTH:
             raise self.refusal(event, f"is nested more than {MAX_DEPTH} levels deep")
-        self.source.spend(self.file, values=1, characters=characters)
+        self.source.count_usage(self.file, values=1, characters=characters)
 
     def node(self, event: Any, depth: int) -> Node:
         if isinstance(event, events.AliasEvent):
@@ -179,17 +179,17 @@ class _Parser:
 
 
 def _scalar(event: Any) -> Node:
-    """Read a scalar. What JSON cannot hold, such as a date or `.nan`, stays text."""
-    # JSON writers spell an emoji as two escaped surrogates, which this joins.
+    """Parses a scalar. A value that JSON has no type for, such as a date or `.nan`, stays text."""
+    # JSON encoders write an emoji as two escaped surrogates, which `clean` joins.
     text = clean(event.value)
     value: Any = text
     if not event.style if event.ctag is None else not event.tag.endswith(("!", ":str")):
-        value = _WORDS.get(text.lower(), as_number(text))
+        value = _KEYWORDS.get(text.lower(), as_number(text))
     return Node(value, text, (event.start_mark.index, event.end_mark.index), event.anchor)
 
 
 def as_number(text: str) -> int | float | str:
-    """The number that `text` spells, or else the text."""
+    """Parses `text` as a number, or returns it unchanged if it is not one."""
     if _INTEGER.fullmatch(text):
         return int(text)
     return float(text) if _FLOAT.fullmatch(text) and math.isfinite(float(text)) else text

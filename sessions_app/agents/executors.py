@@ -1,4 +1,4 @@
-"""The `executor` and `llm` blocks: harness, model, credentials and script."""
+"""Parses the `executor` and `llm` blocks: harness, model, credentials and script."""
 
 import re
 import shlex
@@ -7,9 +7,17 @@ from urllib.parse import urlsplit
 
 from sessions_app.agents.document import Node
 from sessions_app.agents.section import Section
-from sessions_app.agents.spec import Executor, Price, Retry, ScriptedCall, ScriptedStep
+from sessions_app.agents.spec import (
+    SHARING_MODELS,
+    Executor,
+    Price,
+    Retry,
+    ScriptedCall,
+    ScriptedStep,
+)
 
-MODEL_LOOPS = ("openai-agents", "open-responses", "anthropic")
+DEFAULT = "default"  # As a harness, and then as a model: whatever the server's default is.
+MODEL_LOOPS = ("openai-agents", "open-responses", "anthropic", DEFAULT)
 RUNNABLE = (*MODEL_LOOPS, "claude-sdk", "codex", "acp", "scripted")
 
 _TERMINALS = (
@@ -41,15 +49,14 @@ _MODEL_PREFIXES = {
     "openai-agents": ("gpt-", "openai/gpt-", "databricks-gpt-", "xai/grok-"),
     "claude-sdk": ("anthropic/claude-", "databricks-claude-"),
 }
-_SHARING_MODELS = ({"openai-agents", "open-responses", "codex"}, {"anthropic", "claude-sdk"})
 _SETTINGS = ("model", "reasoning_effort", "context_window", "fallback_models", "use_responses")
 
 
 def read_executor(agent: Section, parent: Executor | None, *, bundle: bool) -> Executor:
-    """The agent's executor. `parent` is the one above it, with the model that it really uses."""
+    """Parses an agent's executor. `parent` is its parent's, with any inherited model filled in."""
     if isinstance(agent.peek("executor"), str):
         empty = Section(agent.source, agent.file, Node(None), (*agent.path, "executor"))
-        return _settle(empty, {"model": agent.get("executor")}, parent, bundle)
+        return _with_defaults(empty, {"model": agent.get("executor")}, parent, bundle)
     block = agent.section("executor")
     if bundle:
         kind = block.choice("type", ("omnigent", *_TYPES), "omnigent")
@@ -63,12 +70,12 @@ def read_executor(agent: Section, parent: Executor | None, *, bundle: bool) -> E
         values, places = {}, [block]
     for place in places:
         values |= _settings(place, values) | _program(place)
-        place.inert("profile", "timeout")
-    return _settle(block, values, parent, bundle)
+        place.warn_if_set("profile", "timeout")
+    return _with_defaults(block, values, parent, bundle)
 
 
-def address(section: Section, key: str) -> str | None:
-    """An HTTP address. One that starts with a variable is kept as written, and reaches nothing."""
+def read_url(section: Section, key: str) -> str | None:
+    """Parses an HTTP URL. One that starts with an unexpanded variable is returned as written."""
     url = section.get(key)
     if url is None or url.startswith("$"):
         return url
@@ -82,8 +89,8 @@ def address(section: Section, key: str) -> str | None:
     return url
 
 
-def _settle(block: Section, values: dict, parent: Executor | None, bundle: bool) -> Executor:
-    """Fill in the harness, and see that a model loop has a model."""
+def _with_defaults(block: Section, values: dict, parent: Executor | None, bundle: bool) -> Executor:
+    """Fills in the default harness, and checks that a harness which needs a model has one."""
     if "harness" not in values and parent:
         values = {"harness": parent.harness, "command": parent.command} | values
     for harness, prefixes in _MODEL_PREFIXES.items():
@@ -93,27 +100,36 @@ def _settle(block: Section, values: dict, parent: Executor | None, bundle: bool)
         key = ("config", "harness") if bundle else ("harness",)
         raise block.refusal(key, f"is missing; name one, such as {', '.join(MODEL_LOOPS)}")
     harness = values["harness"]
+    if harness == DEFAULT:
+        _use_default_model(block, values, parent)
     if harness == "scripted":
         values.setdefault("model", "scripted")
     elif values.pop("script", None):
         block.warn("script", "has no effect unless the harness is scripted")
-    if harness in MODEL_LOOPS and "model" not in values and not _lends_model(parent, harness):
+    if harness in MODEL_LOOPS and "model" not in values and not _inherits_model(parent, harness):
         raise block.refusal("model", "is missing")
     return Executor(**values)
 
 
-def _lends_model(parent: Executor | None, harness: str) -> bool:
+def _use_default_model(block: Section, values: dict, parent: Executor | None) -> None:
+    if values.get("api_key") or values.get("base_url"):
+        raise block.refusal("harness", "cannot be default if the agent has its own key or address")
+    if not _inherits_model(parent, DEFAULT):
+        values.setdefault("model", DEFAULT)
+
+
+def _inherits_model(parent: Executor | None, harness: str) -> bool:
     if parent is None or parent.model is None:
         return False
-    return any({parent.harness, harness} <= family for family in _SHARING_MODELS)
+    return any({parent.harness, harness} <= family for family in SHARING_MODELS)
 
 
 def _llm(llm: Section) -> dict[str, Any]:
-    """A bundle's older block, whose unknown keys are options for the model."""
+    """Parses a bundle's older `llm` block. Its unknown keys are passed to the model as options."""
     values = _settings(llm, {})
     if timeout := llm.fields(Retry, timeout_per_request_s="request_timeout"):
         values["retry"] = values.get("retry", Retry()).model_copy(update=timeout)
-    llm.inert("profile")
+    llm.warn_if_set("profile")
     return values | {"options": llm.rest() | values.get("options", {})}
 
 
@@ -131,15 +147,15 @@ def _settings(block: Section, earlier: dict[str, Any]) -> dict[str, Any]:
 
 
 def _credentials(block: Section) -> dict[str, Any]:
-    """All three fields come from one block, so that a key never goes to another's address."""
+    """All three fields come from one block, so that a key is never sent to another block's URL."""
     unset = {"api_key": None, "base_url": None, "provider": None}
     if block.has("auth"):
-        block.inert("connection", remark="is ignored, because auth is given")
+        block.warn_if_set("connection", remark="is ignored, because auth is given")
         auth = block.section("auth")
         kind = auth.choice("type", ("api_key", "provider", "databricks"), "api_key")
         if kind != "api_key":
-            return unset | {"provider": auth.need("name" if kind == "provider" else "profile")}
-        auth.need("api_key")
+            return unset | {"provider": auth.require("name" if kind == "provider" else "profile")}
+        auth.require("api_key")
     elif block.has("connection"):
         auth = block.section("connection")
     else:
@@ -147,14 +163,14 @@ def _credentials(block: Section) -> dict[str, Any]:
     key = auth.get("api_key", str, "").strip()
     if not (key.isascii() and key.isprintable()):
         raise auth.refusal("api_key", "must be one line of ASCII text")
-    return unset | {"api_key": key or None, "base_url": address(auth, "base_url")}
+    return unset | {"api_key": key or None, "base_url": read_url(auth, "base_url")}
 
 
 def _program(block: Section) -> dict[str, Any]:
-    values = block.fields(Executor, "max_iterations")
+    values = block.fields(Executor, "max_iterations", "max_repeated_errors")
     if block.has("harness"):
         values["harness"] = _harness(block, "harness", block.get("harness"))
-    if names := block.words("allowed_harnesses"):
+    if names := block.strings("allowed_harnesses"):
         values["allowed_harnesses"] = [_harness(block, "allowed_harnesses", n) for n in names]
     if isinstance(block.peek("command"), str):
         try:

@@ -1,4 +1,4 @@
-"""An agent's policies and the labels that they read and write."""
+"""Parses an agent's policies, and the labels that they read and write."""
 
 from typing import Any
 
@@ -9,12 +9,16 @@ PROMPT_POLICY = "omnigent.policies.builtins.prompt.prompt_policy"
 
 
 def read_guardrails(agent: Section, *, bundle: bool) -> dict[str, Any]:
-    """The spec's `policies`, `ask_timeout`, `labels` and `label_values`."""
+    """Returns the spec's `policies`, `ask_timeout`, `labels` and `label_values`."""
     if bundle:
-        agent.inert("policies", "labels", "ask_timeout", remark="is ignored outside guardrails")
+        agent.warn_if_set(
+            "policies", "labels", "ask_timeout", remark="is ignored outside guardrails"
+        )
         block = agent.section("guardrails")
     else:
-        agent.inert("guardrails", remark="is ignored in a single file; write policies instead")
+        agent.warn_if_set(
+            "guardrails", remark="is ignored in a single file; write policies instead"
+        )
         block = agent
     policies = block.section("policies")
     return {
@@ -26,9 +30,9 @@ def read_guardrails(agent: Section, *, bundle: bool) -> dict[str, Any]:
 
 def _policy(policies: Section, name: str, bundle: bool) -> PolicySpec:
     policy = policies.section(name)
-    policy.inert("on", remark="has no effect: a policy sees every phase")
+    policy.warn_if_set("on", remark="has no effect: a policy sees every phase")
     if policy.choice("type", ("function", "prompt"), None if bundle else "function") == "prompt":
-        handler, params = PROMPT_POLICY, {"prompt": policy.need("prompt")}
+        handler, params = PROMPT_POLICY, {"prompt": policy.require("prompt")}
         if policy.has("reason"):
             params["reason"] = policy.get("reason")
     elif isinstance(policy.peek("function"), dict):
@@ -38,18 +42,18 @@ def _policy(policies: Section, name: str, bundle: bool) -> PolicySpec:
         key = next(filter(policy.has, ("handler", "function", "callable")), "handler")
         handler, params = policy.import_path(key), policy.get("factory_params", dict[str, Any])
     condition = policy.section("condition")
-    labels = {label: condition.words(label) or ("",) for label in condition.keys}
+    labels = {label: condition.strings(label) or ("",) for label in condition.keys}
     return policy.build(PolicySpec, name=name, handler=handler, params=params, condition=labels)
 
 
 def _labels(block: Section) -> dict[str, Any]:
     labels, schema = block.section("labels"), block.section("label_schema")
-    allowed = {label: schema.section(label).words("values") for label in schema.keys}
+    allowed = {label: schema.section(label).strings("values") for label in schema.keys}
     initial = {}
     for label in labels.keys:
         if isinstance(labels.peek(label), dict):
             value = labels.section(label).get("initial")
-            allowed[label] = labels.section(label).words("values")
+            allowed[label] = labels.section(label).strings("values")
         else:
             value = labels.get(label)
         if value is not None:

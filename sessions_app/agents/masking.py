@@ -1,12 +1,14 @@
-"""An agent's files with their secrets hidden, and the way back when such files are saved."""
+"""Masks the secrets in an agent's files, and restores them when masked files are saved."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 from sessions_app.agents.document import KeyPath, Node, refusal
-from sessions_app.agents.rewrite import AgentFile, agent_files
+from sessions_app.agents.layout import SERVERS, VARIABLES, AgentFile, agent_files
+from sessions_app.agents.secret_references import is_only_a_reference
 
 MASK = "********"
 
@@ -17,7 +19,7 @@ _NEVER_SECRET = ("prompt", "instructions", "description", "parameters", "output_
 _ADDRESS_KEYS = ("base_url", "url", "command")
 _NAMED = rf"[\w-]{{0,40}}?{_WORD}"
 _VALUE = r"""(?:"[^"]+"|'[^']+'|[^\s"']+)"""
-# In each, the first group leads up to a secret, and the second is the secret.
+# In each, the first group is the text before a secret, and the second is the secret.
 _IN_ADDRESS = (
     re.compile(r"(://(?:[^/\s:@]*:)?)([^/\s]+)(?=@)"),  # A URL's password.
     re.compile(rf"([?&](?:key|{_NAMED})=)([^&#\s]+)", re.IGNORECASE),
@@ -27,10 +29,28 @@ _IN_COMMAND = (
     *_IN_ADDRESS,
     re.compile(rf"""((?<![^\s"'=])(?:{_NAMED}=|-{_NAMED} +|{_HEADER}))({_VALUE})""", re.IGNORECASE),
 )
+_VENDOR_KEY = re.compile(r"sk-(?<![A-Za-z0-9]sk-)[A-Za-z0-9_-]{20,}")
+
+
+def mask_text(text: str) -> str:
+    """Masks the secrets that can be recognized in any text: those in URLs, and vendors' keys."""
+    if "://" in text:
+        for pattern in _IN_ADDRESS:
+            text = pattern.sub(rf"\1{MASK}", text)
+    return _VENDOR_KEY.sub(MASK, text)
+
+
+def mask_options(value: Any, name: str = "") -> Any:
+    """Masks each value in a model's options whose name says that it is secret."""
+    if name in (*_SECRET_MAPS, "authorization") or _SECRET_NAME.search(name):
+        return dict.fromkeys(value, MASK) if isinstance(value, dict) else MASK
+    if isinstance(value, dict):
+        return {key: mask_options(each, str(key).lower()) for key, each in value.items()}
+    return [mask_options(each) for each in value] if isinstance(value, list) else value
 
 
 def secrets_in(text: str) -> list[str]:
-    """What `mask` would hide in an address or a command line."""
+    """Returns the secrets that `mask` would hide in a URL or a command line."""
     return [found[2].strip("\"'") for pattern in _IN_COMMAND for found in pattern.finditer(text)]
 
 
@@ -42,10 +62,14 @@ def mask(files: dict[str, bytes]) -> dict[str, bytes]:
     return masked
 
 
+def has_secrets(files: dict[str, bytes]) -> bool:
+    return any(map(_masks, agent_files(files)))
+
+
 def unmask(files: dict[str, bytes], previous: dict[str, bytes] | None) -> dict[str, bytes]:
     """Put the secrets of `previous` back wherever `files` still has their masks.
 
-    Raises `Invalid` for a mask that stands for nothing, or whose secret would now be sent to
+    Raises `Invalid` for a mask with no saved secret, or whose secret would now be sent to
     another address: whoever edits an agent must not learn its keys that way.
     """
     restored = dict(files)
@@ -55,6 +79,8 @@ def unmask(files: dict[str, bytes], previous: dict[str, bytes] | None) -> dict[s
     for index, file in enumerate(agent_files(files)):
         # The first is the root file, which may have been renamed.
         old = by_name.get(file.name, nothing) if index else before[0]
+        if old is nothing and file.is_unused:  # Its asterisks are a placeholder, not our mask.
+            continue
         restored[file.name] = file.rewritten(files[file.name], _secrets(file, old))
     return restored
 
@@ -78,11 +104,13 @@ def _secrets(file: AgentFile, old: AgentFile) -> dict[Node, str]:
 
 
 def _masks(file: AgentFile) -> dict[Node, str]:
-    """What to show for each value that is, or holds, a secret."""
+    """Returns the masked text of each value that is or contains a secret."""
     masks = dict.fromkeys(_flag_values(file.root), MASK)
     for path, node, text in file.scalars():
         own = path[len(_owner(path)) :]
         if own[0] == "tools" or any(key in _NEVER_SECRET for key in own[:2]):
+            continue
+        if is_only_a_reference(text):
             continue
         if _is_secret(path, own):
             masks[node] = MASK
@@ -95,16 +123,24 @@ def _masks(file: AgentFile) -> dict[Node, str]:
     return masks
 
 
+def _is_server_variable(path: KeyPath) -> bool:
+    return path[0] == SERVERS and path[2:3] == (VARIABLES,)
+
+
 def _is_secret(path: KeyPath, own: KeyPath) -> bool:
+    if _is_server_variable(path):
+        return True
     if _owner(path)[-2:] == ("tools", "builtins") and isinstance(own[0], int):
         return own[1:] not in ((), ("name",))
+    if "credential_proxy" in own:  # Its `secret` and `env` hold only names.
+        return False
     if own[1:] and own[-2] in _SECRET_MAPS:
         return own[-2:] != ("connection", "base_url")
     return bool(_SECRET_NAME.search(str(own[-1])))
 
 
 def _flag_values(root: Node) -> Iterator[Node]:
-    """The argument after one such as `--api-key`."""
+    """Yields each argument that follows a flag such as `--api-key`."""
     for path, node in root.walk():
         if path[-1:] in (("args",), ("command",)) and isinstance(node.value, list):
             for flag, value in pairwise(node.value):
@@ -114,17 +150,17 @@ def _flag_values(root: Node) -> Iterator[Node]:
 
 
 def _owner(path: KeyPath) -> KeyPath:
-    """The path of the agent, tool or subtask executor that a value belongs to."""
+    """Returns the path of the agent, tool or subtask executor that a value belongs to."""
     start = 0
-    while len(path) > start + 2 and path[start] in ("tools", "subtasks"):
+    while len(path) > start + 2 and path[start] in ("tools", "subtasks", SERVERS):
         start += 2
     return path[:start]
 
 
 def _addresses(file: AgentFile, secrets: dict[Node, str]) -> dict[KeyPath, dict[KeyPath, str]]:
-    """Where each owner's secrets go."""
+    """Returns the URLs and commands that each owner's secrets are sent to."""
     found: dict[KeyPath, dict[KeyPath, str]] = defaultdict(dict)
     for path, node, text in file.scalars():
-        if path[-1] in _ADDRESS_KEYS:
+        if path[-1] in _ADDRESS_KEYS or _is_server_variable(path):  # One may be part of a URL.
             found[_owner(path)][path] = secrets.get(node, text)
     return found

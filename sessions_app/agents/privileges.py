@@ -1,23 +1,40 @@
-"""What in an agent reaches beyond its own sandbox, so that only an admin may upload it."""
+"""Finds the settings that reach beyond an agent's sandbox, which only an admin may upload."""
 
 import socket
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
+from omnigent.core.egress_rules import Host, Rule
 from sessions_app.agents.executors import MODEL_LOOPS
 from sessions_app.agents.spec import AgentSpec, Executor, FunctionTool, OsEnv
 
-_RUN_NO_PROGRAM = (*MODEL_LOOPS, "scripted")
+_UNPRIVILEGED_HARNESSES = (*MODEL_LOOPS, "scripted")
 _LOCAL_SUFFIXES = (".localhost", ".local", ".localdomain", ".internal", ".lan", ".home.arpa")
 
 
-def privileges(spec: AgentSpec) -> list[str]:
-    """The reasons, each naming an agent and a key. Policy handlers are not judged here."""
+def privileges(spec: AgentSpec, allowed_hosts: Callable[[], Sequence[Host]] = tuple) -> list[str]:
+    """Returns one reason for each privileged key. Policy handlers are checked elsewhere."""
     agents = (spec, *spec.descendants())
-    reasons = (f"{agent.name}: {reason}" for agent in agents for reason in _agent(agent))
+    reasons = (
+        f"{agent.name}: {reason}"
+        for agent in agents
+        for reason in (*_agent(agent), *_unlisted_hosts(agent, allowed_hosts))
+    )
     return list(dict.fromkeys(reasons))
+
+
+def _unlisted_hosts(agent: AgentSpec, allowed_hosts: Callable[[], Sequence[Host]]) -> Iterator[str]:
+    if agent.os_env and (rules := agent.os_env.sandbox.egress_rules):
+        listed = allowed_hosts()
+        for host in (Rule.parse(rule).host for rule in rules):
+            if not any(entry.covers(host) for entry in listed):
+                near = " or ".join(str(entry) for entry in listed if entry.overlaps(host))
+                yield (
+                    f"os_env.sandbox.egress_rules names {host}, which an admin has not added to "
+                    f"the allowed hosts{f' (only {near})' if near else ''}"
+                )
 
 
 def _agent(agent: AgentSpec) -> Iterator[str]:
@@ -30,7 +47,7 @@ def _agent(agent: AgentSpec) -> Iterator[str]:
     for server in agent.mcp_servers:
         if server.command:
             yield f"tools.{server.name}.command runs a program"
-        if server.url and _is_private(server.url):
+        if server.url and is_private(server.url):
             yield f"tools.{server.name}.url is a private address"
     if agent.subtasks:
         yield from _functions("subtasks.extra_tools", agent.subtasks.extra_tools)
@@ -41,14 +58,14 @@ def _agent(agent: AgentSpec) -> Iterator[str]:
 
 
 def _executor(key: str, executor: Executor) -> Iterator[str]:
-    if executor.harness not in _RUN_NO_PROGRAM:
+    if executor.harness not in _UNPRIVILEGED_HARNESSES:
         yield f"{key}.harness {executor.harness} runs a program"
     for harness in executor.allowed_harnesses:
-        if harness not in _RUN_NO_PROGRAM:
+        if harness not in _UNPRIVILEGED_HARNESSES:
             yield f"{key}.allowed_harnesses has {harness}, which runs a program"
     if executor.command:
         yield f"{key}.command runs a program"
-    if executor.base_url and _is_private(executor.base_url):
+    if executor.base_url and is_private(executor.base_url):
         yield f"{key}.auth.base_url is a private address"
 
 
@@ -67,6 +84,9 @@ def _os_env(os_env: OsEnv) -> Iterator[str]:
             yield f"os_env.sandbox.{key} reaches outside the workspace"
     if sandbox.allow_network:
         yield "os_env.sandbox.allow_network opens the network"
+    for credential in sandbox.credential_proxy:
+        if credential.source != "secret":
+            yield f"os_env.sandbox.credential_proxy has source.{credential.source}, on the server"
     if sandbox.env_passthrough:
         yield "os_env.sandbox.env_passthrough reads the server's environment"
 
@@ -75,9 +95,9 @@ def leaves_workspace(path: str) -> bool:
     return path.startswith(("/", "~")) or "$" in path or ".." in PurePosixPath(path).parts
 
 
-def _is_private(url: str) -> bool:
-    """Judged by the spelling alone; what a name resolves to is checked on connecting."""
-    from omnigent.core.addresses import is_public  # Brings in the HTTP client.
+def is_private(url: str) -> bool:
+    """Looks only at the URL's text. The resolved address is checked when connecting."""
+    from omnigent.core.addresses import is_public  # Slow to import.
 
     try:
         host = urlsplit(url).hostname

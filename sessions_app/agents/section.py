@@ -1,4 +1,4 @@
-"""A map in an agent file, read key by key so that every complaint can name its place."""
+"""A YAML map in an agent file, read key by key so that each error can name its file and key."""
 
 import json
 import re
@@ -9,11 +9,11 @@ from typing import Annotated, Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from omnigent.core.errors import Invalid
-from sessions_app.agents.document import KeyPath, Node, as_number, refusal, spell
+from sessions_app.agents.document import KeyPath, Node, as_number, format_path, refusal
 from sessions_app.agents.source import Source
-from sessions_app.agents.spec import Part
+from sessions_app.agents.spec import FrozenModel
 
-P = TypeVar("P", bound=Part)
+P = TypeVar("P", bound=FrozenModel)
 
 NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 _IMPORT_PATH = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)+")
@@ -34,34 +34,34 @@ def _validate(kind: Any, data: Any) -> Any:
 
 
 @cache
-def _field_type(model: type[Part], field: str) -> Any:
+def _field_type(model: type[FrozenModel], field: str) -> Any:
     info = model.model_fields[field]
     return Annotated[info.annotation, *info.metadata] if info.metadata else info.annotation
 
 
 class Section:
-    """A key that is null or "" counts as absent. Keys that nobody asks for become warnings."""
+    """A key that is null or "" counts as absent. Keys that are never read become warnings."""
 
     def __init__(self, source: Source, file: str, node: Node, path: KeyPath = ()) -> None:
         self.source, self.file, self.node, self.path = source, file, node, path
         if not isinstance(node.value, dict) and node.value not in (None, "", []):
             raise self.refusal("", "must be a map of keys and values")
         self.keys: list[str] = list(node.value or ())
-        self._asked: set[str] = set()
-        self._below: dict[KeyPath, Section] = {}
+        self._read_keys: set[str] = set()
+        self._subsections: dict[KeyPath, Section] = {}
 
     def refusal(self, key: str | KeyPath, cause: str) -> Invalid:
         return refusal(self.file, cause, self._path(key))
 
     def warn(self, key: str | KeyPath, remark: str) -> None:
-        self.source.warnings.append(f"{self.file}: {spell(self._path(key))} {remark}")
+        self.source.warnings.append(f"{self.file}: {format_path(self._path(key))} {remark}")
 
     def _path(self, key: str | KeyPath) -> KeyPath:
         return (*self.path, *(key if isinstance(key, tuple) else [key] if key else []))
 
     def peek(self, key: str) -> Any:
-        """The value, for a look at its shape: maps and lists hold nodes."""
-        self._asked.add(key)
+        """Returns the unvalidated value. A map or a list contains nodes."""
+        self._read_keys.add(key)
         value = self.node.get(key).value
         return None if value == "" else value
 
@@ -88,20 +88,20 @@ class Section:
         cause = _CAUSES.get(problem["type"], problem["msg"].replace("Input should", "must"))
         raise self.refusal((key, *problem["loc"]), cause)
 
-    def need(self, key: str, kind: Any = str) -> Any:
+    def require(self, key: str, kind: Any = str) -> Any:
         if not self.has(key):
-            near = self._nearest(key, set(self.keys) - self._asked)
+            near = self._nearest(key, set(self.keys) - self._read_keys)
             raise self.refusal(key, f"is missing (is {near} meant?)" if near else "is missing")
         return self.get(key, kind)
 
-    def words(self, key: str) -> tuple[str, ...]:
-        """A list of strings, or one string that stands for such a list."""
+    def strings(self, key: str) -> tuple[str, ...]:
+        """Returns a list of strings. A single string counts as a list of one."""
         if isinstance(self.peek(key), list):
             return self.get(key, tuple[str, ...])
         return (self.get(key),) if self.has(key) else ()
 
     def choice(self, key: str, options: tuple[str, ...], default: str | None = None) -> str:
-        value = (self.get(key, str, default) or self.need(key)).lower()
+        value = (self.get(key, str, default) or self.require(key)).lower()
         if value not in options:
             raise self.refusal(key, f"must be one of: {', '.join(options)}")
         return value
@@ -112,31 +112,31 @@ class Section:
         return name
 
     def import_path(self, key: str) -> str:
-        if not _IMPORT_PATH.fullmatch(path := self.need(key)):
+        if not _IMPORT_PATH.fullmatch(path := self.require(key)):
             raise self.refusal(key, "must be a dotted import path, such as package.module.name")
         return path
 
-    def fields(self, model: type[Part], *same: str, **spelled: str) -> dict[str, Any]:
-        """The model's fields that are given here, under the `same` name or `spelled` otherwise."""
+    def fields(self, model: type[FrozenModel], *same: str, **renamed: str) -> dict[str, Any]:
+        """Reads fields of `model`. `renamed` maps a field to its key, where the two differ."""
         return {
-            field: self.need(key, _field_type(model, field))
-            for field, key in ({name: name for name in same} | spelled).items()
+            field: self.require(key, _field_type(model, field))
+            for field, key in ({name: name for name in same} | renamed).items()
             if self.has(key) or model.model_fields[field].is_required()
         }
 
     def build(self, model: type[P], **known: Any) -> P:
-        """A model whose other fields are this map's keys."""
+        """Builds `model` from `known`, and reads its other fields from this map."""
         rest = (field for field in model.model_fields if field not in known)
         return model(**self.fields(model, *rest), **known)
 
     def section(self, key: str, index: int | None = None) -> "Section":
-        """The map under `key`, or at `index` of the list there. An absent one is empty."""
-        self._asked.add(key)
+        """Returns the map under `key`, or at `index` of the list there. It is empty if absent."""
+        self._read_keys.add(key)
         step: KeyPath = (key,) if index is None else (key, index)
-        if step not in self._below:
+        if step not in self._subsections:
             node = self.node.get(key) if index is None else self.node.get(key).value[index]
-            self._below[step] = Section(self.source, self.file, node, (*self.path, *step))
-        return self._below[step]
+            self._subsections[step] = Section(self.source, self.file, node, (*self.path, *step))
+        return self._subsections[step]
 
     def items(self, key: str) -> list[Node]:
         if not isinstance(items := self.peek(key), list | None):
@@ -144,37 +144,37 @@ class Section:
         return items or []
 
     def unread(self) -> list[str]:
-        return [key for key in self.keys if key not in self._asked]
+        return [key for key in self.keys if key not in self._read_keys]
 
     def rest(self) -> dict[str, Any]:
-        """The values of all keys that are not yet read."""
+        """Returns the values of all keys that have not been read."""
         return {key: self.get(key, Any) for key in self.unread() if self.has(key)}
 
-    def inert(self, *keys: str, remark: str = "has no effect") -> None:
+    def warn_if_set(self, *keys: str, remark: str = "has no effect") -> None:
         for key in keys:
             if self.has(key):
                 self.warn(key, remark)
 
     def skip(self, key: str) -> None:
-        """Warn of a whole entry once, and not of each key in it."""
-        self._below.pop((key,), None)
+        """Warns once about a whole entry, instead of about each key in it."""
+        self._subsections.pop((key,), None)
         self.warn(key, "has no effect")
 
-    def unenforceable(self, *keys: str) -> None:
-        """Refuse a restriction that would otherwise be believed and not be there."""
+    def refuse_if_set(self, *keys: str) -> None:
+        """Refuses restrictions that this server cannot enforce, so that nobody relies on them."""
         for key in keys:
             if self.peek(key):
                 raise self.refusal(key, "cannot be enforced by this server; remove it")
 
-    def close(self) -> None:
-        """Warn of every key here and below that was not read."""
-        absent = self._asked.difference(self.keys)
+    def warn_unknown_keys(self) -> None:
+        """Warns about every key in this map, at any depth, that was never read."""
+        absent = self._read_keys.difference(self.keys)
         for key in self.unread():
             near = self._nearest(key, absent) if len(self.source.warnings) < 100 else None
             hint = f" (is {near} meant?)" if near else ""
             self.warn((key,), f"is not a known key, and is ignored{hint}")
-        for below in self._below.values():
-            below.close()
+        for below in self._subsections.values():
+            below.warn_unknown_keys()
 
     @staticmethod
     def _nearest(key: str, candidates: set[str]) -> str | None:

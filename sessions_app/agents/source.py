@@ -1,4 +1,4 @@
-"""The files of one agent, read within limits that hold for all of them together."""
+"""The files of one agent, with size limits that apply to all of them together."""
 
 import re
 from bisect import bisect_left
@@ -21,7 +21,7 @@ class Source:
         self._values = self._characters = self._parsed_characters = 0
 
     def under(self, folder: str, pattern: str = ".+") -> list[str]:
-        """The paths in `folder` (which ends in a slash, or is "") whose rest fits `pattern`."""
+        """Lists the paths in `folder` ("" or ending in a slash) whose rest matches `pattern`."""
         start, end = (bisect_left(self._paths, edge) for edge in (folder, folder + "\U0010ffff"))
         fits = re.compile(pattern, re.DOTALL).fullmatch
         return [path for path in self._paths[start:end] if fits(path, len(folder))]
@@ -34,21 +34,23 @@ class Source:
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
             raise refusal(file, f"line {line} is not UTF-8 text; save the file as UTF-8") from None
-        self.spend(file, characters=len(text))
+        self.count_usage(file, characters=len(text))
         return text
 
-    def prose(self, file: str) -> str:
+    def normalized_text(self, file: str) -> str:
         return clean(re.sub(r"\r\n?", "\n", self.text(file)))
 
     def yaml(self, file: str, text: str | None = None) -> Node:
         """Parse the file, or `text` that was taken from it."""
         if file not in self._parsed:
             text = self.text(file) if text is None else text
-            self.spend(file, parsed=len(text))
+            self.count_usage(file, parsed=len(text))
             self._parsed[file] = parse(self, file, text)
         return self._parsed[file]
 
-    def spend(self, file: str, *, values: int = 0, characters: int = 0, parsed: int = 0) -> None:
+    def count_usage(
+        self, file: str, *, values: int = 0, characters: int = 0, parsed: int = 0
+    ) -> None:
         self._values += values
         self._characters += characters
         self._parsed_characters += parsed

@@ -4,23 +4,25 @@ A spec is stored as JSON, so a field that is added later needs a default.
 """
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"]
 CallForm = Literal["send", "task", "background"]
+WorkspaceTool = Literal["read", "write", "edit", "shell"]
 Sharing = Literal["none", "non-public", "public"]  # Each allows more than the one before.
 SUBTASK_PROMPT = "Do the one task that you are given, and answer with its result alone."
-DEEPEST = 64  # Levels of children in any tree.
+MAX_TREE_DEPTH = 64  # The most levels of children that a tree can have.
+SHARING_MODELS = ({"openai-agents", "open-responses", "codex"}, {"anthropic", "claude-sdk"})
 Seconds = Annotated[float, Field(gt=0, le=365 * 86400)]
 
 
-class Part(BaseModel):
+class FrozenModel(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True, allow_inf_nan=False)
 
 
-class Retry(Part):
+class Retry(FrozenModel):
     max_retries: int = Field(default=7, ge=0, le=100)
     backoff_base_s: NonNegativeFloat = 2
     backoff_max_s: NonNegativeFloat = 60
@@ -29,7 +31,7 @@ class Retry(Part):
     retryable_status_codes: tuple[int, ...] = (408, 409, 429, 500, 502, 503, 504, *range(520, 530))
 
 
-class Price(Part):
+class Price(FrozenModel):
     """US dollars per million tokens. A cache price that is not given is the input price."""
 
     input: NonNegativeFloat
@@ -38,12 +40,12 @@ class Price(Part):
     cache_write: NonNegativeFloat | None = None
 
 
-class ScriptedCall(Part):
+class ScriptedCall(FrozenModel):
     tool: str
     args: dict[str, Any] = {}
 
 
-class ScriptedStep(Part):
+class ScriptedStep(FrozenModel):
     """One answer of `harness: scripted`."""
 
     say: str = ""
@@ -52,9 +54,9 @@ class ScriptedStep(Part):
     after_results: int = Field(default=0, ge=0)
 
 
-class Executor(Part):
+class Executor(FrozenModel):
     harness: str
-    model: str | None = None  # None takes the parent's.
+    model: str | None = None  # None inherits the parent's.
     api_key: str | None = Field(default=None, repr=False)
     base_url: str | None = None
     provider: str | None = None  # Credentials that the operator configures, by name.
@@ -66,31 +68,61 @@ class Executor(Part):
     retry: Retry = Retry()
     fallback_models: tuple[str, ...] = ()
     max_iterations: PositiveInt = 1000
+    max_repeated_errors: PositiveInt = 10
     allowed_harnesses: tuple[str, ...] = ()
     script: tuple[ScriptedStep, ...] = ()
     command: tuple[str, ...] = ()  # The program of an ACP agent.
 
+    @property
+    def has_auth(self) -> bool:
+        return bool(self.api_key or self.base_url or self.provider)
 
-class FunctionTool(Part):
+    def shares_models_with(self, other: "Executor") -> bool:
+        harnesses = {self.harness, other.harness}
+        return len(harnesses) == 1 or any(harnesses <= family for family in SHARING_MODELS)
+
+    def with_endpoint_of(self, parent: "Executor") -> "Executor":
+        """An executor with no model and no `auth` calls the parent's model as the parent does."""
+        if self.model or self.has_auth or not self.shares_models_with(parent):
+            return self
+        inherited = {
+            "api_key": parent.api_key,
+            "base_url": parent.base_url,
+            "provider": parent.provider,
+            "use_responses": self.use_responses and parent.use_responses,
+            "context_window": self.context_window or parent.context_window,
+            "price": self.price or parent.price,
+        }
+        return self.model_copy(update=inherited)
+
+
+class FunctionTool(FrozenModel):
     """A Python function: imported by `callable`, or run by the API client if that is None."""
 
     name: str
     description: str = ""
     parameters: dict[str, Any] | None = None  # None derives them from the signature.
     callable: str | None = None
+    idempotent: bool = False
 
 
-class McpServer(Part):
+class McpServer(FrozenModel):
     name: str
     url: str | None = None
     headers: dict[str, str] = Field(default={}, repr=False)
     command: str | None = None
     args: tuple[str, ...] = ()
     env: dict[str, str] = Field(default={}, repr=False)
+    variables: dict[str, str] = Field(default={}, repr=False)  # Those filled into `args` or `url`.
     tools: tuple[str, ...] | None = None
+    idempotent: bool | tuple[str, ...] = False  # All of its tools, or those with these names.
+    keep_alive: Annotated[float, Field(gt=0, le=3600)] | None = None  # Seconds without a turn.
+
+    def is_idempotent(self, tool: str) -> bool:
+        return self.idempotent if isinstance(self.idempotent, bool) else tool in self.idempotent
 
 
-class Skill(Part):
+class Skill(FrozenModel):
     name: str
     description: str
     text: str
@@ -106,49 +138,63 @@ class Skill(Part):
         return f"{self.text}\n\n## Available files\nRead them with read_skill_file.{listed}"
 
 
-class Sandbox(Part):
+class ProxyCredential(FrozenModel):
+    hosts: tuple[str, ...]
+    source: Literal["secret", "env", "file", "command"]
+    reference: str  # The source's name, path or command line.
+    refresh_seconds: float | None = None
+    username: str | None = None  # For Basic. None means Bearer.
+    variables: tuple[str, ...] = ()
+
+
+class Sandbox(FrozenModel):
     enabled: bool = True
     write_paths: tuple[str, ...] = ()
     write_files: tuple[str, ...] = ()
     read_paths: tuple[str, ...] = ()
     mask_paths: tuple[str, ...] = ()
     allow_network: bool = False
+    egress_rules: tuple[str, ...] = ()  # If there are any, `allow_network` has no effect.
+    egress_allow_private_destinations: bool = False
+    credential_proxy: tuple[ProxyCredential, ...] = ()
     env_passthrough: tuple[str, ...] = ()
     cwd_allow_hidden: tuple[str, ...] = (".venv",)
 
 
-class OsEnv(Part):
+class OsEnv(FrozenModel):
     cwd: str = "."
     fork: bool = False
+    worktree: Literal["merge", "keep"] | None = None
     start_in_scratch: bool = False
+    tools: tuple[WorkspaceTool, ...] = get_args(WorkspaceTool)
     sandbox: Sandbox = Sandbox()
 
 
-class PolicySpec(Part):
+class PolicySpec(FrozenModel):
     name: str
     handler: str
-    params: dict[str, Any] | None = None  # Given: the handler is a factory.
+    params: dict[str, Any] | None = None  # If set, the handler is a factory.
     config: dict[str, Any] = {}
     condition: dict[str, tuple[str, ...]] = {}
-    set_labels: tuple[str, ...] | None = None  # None may write any.
+    set_labels: tuple[str, ...] | None = None  # None allows every label.
     ask_timeout: Seconds | None = None
 
 
-class Limits(Part):
+class Limits(FrozenModel):
     """Caps on a whole tree. None is the server's default for depth and size, else no cap."""
 
-    max_depth: Annotated[int, Field(gt=0, le=DEEPEST)] | None = None
+    max_depth: Annotated[int, Field(gt=0, le=MAX_TREE_DEPTH)] | None = None
     max_sessions: PositiveInt | None = None
     max_cost_usd: PositiveFloat | None = None
     max_tokens: PositiveInt | None = None
 
 
-class Compaction(Part):
+class Compaction(FrozenModel):
     trigger_threshold: float = Field(default=0.8, gt=0, le=1)
     recent_window: int = Field(default=5, ge=0)
 
 
-class Subtasks(Part):
+class Subtasks(FrozenModel):
     max_concurrency: PositiveInt | None = None
     executor: Executor | None = None
     prompt: str | None = None
@@ -162,7 +208,7 @@ class Subtasks(Part):
         return included and tool not in self.exclude_tools
 
 
-class Delegation(Part):
+class Delegation(FrozenModel):
     """How a parent may use a sub-agent."""
 
     call: tuple[CallForm, ...] = ("send",)
@@ -176,7 +222,7 @@ class Delegation(Part):
     delivery: Literal["inline", "inbox"] | None = None  # None takes the parent's `delivery`.
 
     def tool_names(self, agent: str) -> dict[CallForm, str]:
-        """The tools that offer `agent`. Of two, `tool_name` names the blocking one."""
+        """Returns the tools that call `agent`. With two, `tool_name` names the blocking one."""
         task = self.tool_name or f"task_{agent}"
         renamed = self.tool_name and "task" not in self.call
         background = task if renamed else f"background_{task}"
@@ -184,7 +230,7 @@ class Delegation(Part):
         return {form: name for form, name in names.items() if form in self.call}
 
 
-class AgentSpec(Part):
+class AgentSpec(FrozenModel):
     name: str
     description: str | None = None
     prompt: str = ""
@@ -194,6 +240,7 @@ class AgentSpec(Part):
     delegation: Delegation = Delegation()
     subtasks: Subtasks | None = None
     spawn: bool = False
+    toolset: Literal["default", "minimal"] = "default"
     delivery: Literal["inline", "inbox"] = "inline"
     limits: Limits = Limits()
 
@@ -206,6 +253,7 @@ class AgentSpec(Part):
     os_env: OsEnv | None = None
     async_enabled: bool = True
     timers: bool = False
+    scheduled_tasks: bool = False
     coordination: bool = False
     sharing: Sharing = "none"
 
@@ -218,17 +266,21 @@ class AgentSpec(Part):
     compaction: Compaction = Compaction()
 
     @property
+    def is_minimal(self) -> bool:
+        return self.toolset == "minimal"
+
+    @property
     def wakes_later(self) -> bool:
-        """It can have children that it does not wait for."""
+        """Whether it can have children that it does not wait for."""
         return self.spawn or any(agent.delegation.call != ("task",) for agent in self.sub_agents)
 
     def for_subtask(self) -> "AgentSpec":
-        """The agent that runs this one's subtasks."""
+        """Returns the spec that this agent's subtasks run with."""
         config = self.subtasks or Subtasks()
         inherited = (function for function in self.functions if config.inherits(function.name))
         changes = {
             "prompt": config.prompt or SUBTASK_PROMPT,
-            "executor": config.executor or self.executor,
+            "executor": (config.executor or self.executor).with_endpoint_of(self.executor),
             "functions": (*inherited, *config.extra_tools),
             "builtins": tuple(filter(config.inherits, self.builtins)),
             "delegation": Delegation(timeout=config.timeout),
@@ -236,12 +288,33 @@ class AgentSpec(Part):
         }
         return self.model_copy(update=changes)
 
+    def executors(self) -> Iterator[tuple[str, Executor]]:
+        """Yields every executor in the file, with its agent's name."""
+        for agent in (self, *self.descendants()):
+            yield agent.name, agent.executor
+            if agent.subtasks and agent.subtasks.executor:
+                yield agent.name, agent.subtasks.executor
+
     def descendants(self) -> Iterator["AgentSpec"]:
-        """Every sub-agent at any depth, each level before the one below it."""
+        """Yields every sub-agent at any depth, breadth first."""
         level = self.sub_agents
         while level:
             yield from level
             level = tuple(below for agent in level for below in agent.sub_agents)
+
+    def executor_above(self, name: str) -> Executor | None:
+        """Returns the executor of a sub-agent's parent, with the endpoint that it inherited."""
+        level = [(self, self.executor)]
+        while level:
+            for agent, executor in level:
+                if any(below.name == name for below in agent.sub_agents):
+                    return executor
+            level = [
+                (below, below.executor.with_endpoint_of(executor))
+                for agent, executor in level
+                for below in agent.sub_agents
+            ]
+        return None
 
     def sub_agent(self, name: str) -> "AgentSpec | None":
         return next((agent for agent in self.descendants() if agent.name == name), None)

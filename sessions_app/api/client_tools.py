@@ -23,13 +23,13 @@ class ClientTool(Payload):
     function: Function
 
 
-def checked(given: list[Json], spec: AgentSpec) -> list[str]:
-    """The name, description and parameters of each. Raises `Invalid`.
+def validate(given: list[Json], spec: AgentSpec) -> list[str]:
+    """Returns the name, description and parameters of each tool. Raises `Invalid`.
 
-    As JSON text, since PostgreSQL would reorder the properties of a schema.
+    Each is JSON text, because PostgreSQL would reorder the properties of a schema.
     """
     if len(given) > MAX_TOOLS:
-        raise Invalid(f"tools: a message can bring at most {MAX_TOOLS}.")
+        raise Invalid(f"tools: a message can have at most {MAX_TOOLS}.")
     taken = {*spec.builtins, *(function.name for function in spec.functions if function.callable)}
     tools = []
     for index, tool in enumerate(given):

@@ -1,22 +1,25 @@
 """Routes for a session's review comments."""
 
 from rest_framework import serializers
-from rest_framework.request import Request
-from rest_framework.response import Response
 
 from omnigent.core.errors import Invalid
 from omnigent.core.text import Json
-from sessions_app.access import Level
-from sessions_app.api.base import View
-from sessions_app.api.parsing import Shape, Text, optional_text
-from sessions_app.lifecycle import comments
-from sessions_app.lifecycle.tree import locked
-from sessions_app.models import Comment
+from sessions_app.accounts.access import Level
+from sessions_app.api.parsing import InputSerializer, Text, optional_text
+from sessions_app.api.routing import SESSION, ApiRequest, Router
+from sessions_app.lifecycle.transactions import locked
+from sessions_app.models import Comment, Session
+from sessions_app.wire import answers
+from sessions_app.wire.answers import Answer, Deleted
+from sessions_app.workspaces import comments
+
+router = Router("Sharing and comments")
+
 
 MAX_TEXT = 100_000
 
 
-class NewComment(Shape):
+class NewComment(InputSerializer):
     path = Text(4096)
     body = Text(MAX_TEXT)
     start_index = serializers.IntegerField(min_value=0, max_value=2**53)
@@ -29,57 +32,79 @@ class NewComment(Shape):
         return attrs
 
 
-class CommentQuery(Shape):
+class CommentQuery(InputSerializer):
     path = Text(4096, required=False)
 
 
-class CommentChange(Shape):
+class CommentChange(InputSerializer):
     status = Text(required=False, allow_null=True, help_text="`draft` or `addressed`.")
     body = Text(MAX_TEXT, required=False, allow_null=True)
 
 
-class Sending(Shape):
+class Sending(InputSerializer):
     comment_ids = serializers.ListField(child=Text(), max_length=comments.MAX_COMMENTS)
     instruction = optional_text(MAX_TEXT)
 
 
-class Comments(View):
-    def get(self, request: Request, session_id: str) -> Response:
-        found = comments.listed(self.session(), **CommentQuery.read(request.query_params, "query"))
-        return Response([comments.as_json(comment) for comment in found])
-
-    def post(self, request: Request, session_id: str) -> Response:
-        root_id, body = self.session(Level.EDIT).root_id, NewComment.read(request.data)
-        with locked(root_id) as tree:
-            comment = comments.add(tree, tree.session(session_id), self.user.username, **body)
-        return Response(comments.as_json(comment))
+class SentComments(Answer):
+    formatted_message: str
+    sent_comment_ids: list[str]
 
 
-class CommentDetail(View):
-    def patch(self, request: Request, session_id: str, comment_id: str) -> Response:
-        session, given = self.session(Level.EDIT), request.data
-        with locked(session.root_id) as tree:
-            comment = comments.find(session, comment_id)
-            change = CommentChange.read(given)
-            if body := change.get("body"):
-                comments.edit(tree, comment, self.user.username, body)
-            if status := change.get("status"):
-                if status not in Comment.Status.values:
-                    raise Invalid("status must be `draft` or `addressed`.")
-                comments.set_status(tree, comment, status)
-        return Response(comments.as_json(comment))
-
-    def delete(self, request: Request, session_id: str, comment_id: str) -> Response:
-        session = self.session(Level.EDIT)
-        with locked(session.root_id) as tree:
-            comments.remove(tree, comments.find(session, comment_id), self.user.username)
-        return Response({"deleted": True})
+@router.route(
+    "GET", f"{SESSION}/comments", Level.READ, query=CommentQuery, answer=list[answers.Comment]
+)
+def list_comments(request: ApiRequest, session: Session) -> list[Json]:
+    """List review comments."""
+    found = comments.listed(session, **request.validated_query)
+    return [comments.as_json(comment) for comment in found]
 
 
-class SendComments(View):
-    def post(self, request: Request, session_id: str) -> Response:
-        session, body = self.session(Level.EDIT), Sending.read(request.data)
-        ids = list(dict.fromkeys(body["comment_ids"]))
-        with locked(session.root_id) as tree:
-            text = comments.send(tree, session, ids, body.get("instruction"))
-        return Response({"formatted_message": text, "sent_comment_ids": ids})
+@router.route("POST", f"{SESSION}/comments", Level.EDIT, body=NewComment, answer=answers.Comment)
+def add_comment(request: ApiRequest, session: Session) -> Json:
+    """Add a comment."""
+    body = request.validated_data
+    body["content_id"] = comments.remember_file(session, request.user, body["path"])
+    with locked(session.root_id) as tree:
+        comment = comments.add(tree, tree.session(session.id), request.user.username, **body)
+    return comments.as_json(comment)
+
+
+@router.route(
+    "PATCH",
+    f"{SESSION}/comments/<comment_id>",
+    Level.EDIT,
+    body=CommentChange,
+    answer=answers.Comment,
+)
+def update_comment(request: ApiRequest, session: Session, comment_id: str) -> Json:
+    """Change a comment."""
+    given = request.data  # Read from the network before the lock is taken.
+    with locked(session.root_id) as tree:
+        comment = comments.find(session, comment_id)
+        change = CommentChange.read(given)
+        if body := change.get("body"):
+            comments.edit(tree, comment, request.user.username, body)
+        if status := change.get("status"):
+            if status not in Comment.Status.values:
+                raise Invalid("status must be `draft` or `addressed`.")
+            comments.set_status(tree, comment, status)
+    return comments.as_json(comment)
+
+
+@router.route("DELETE", f"{SESSION}/comments/<comment_id>", Level.EDIT, answer=Deleted)
+def delete_comment(request: ApiRequest, session: Session, comment_id: str) -> Json:
+    """Delete a comment."""
+    with locked(session.root_id) as tree:
+        comments.remove(tree, comments.find(session, comment_id), request.user.username)
+    return {"deleted": True}
+
+
+@router.route("POST", f"{SESSION}/comments/send", Level.EDIT, body=Sending, answer=SentComments)
+def send_comments(request: ApiRequest, session: Session) -> Json:
+    """Format comments as a message."""
+    body = request.validated_data
+    ids = list(dict.fromkeys(body["comment_ids"]))
+    with locked(session.root_id) as tree:
+        text = comments.send(tree, session, ids, body.get("instruction"))
+    return {"formatted_message": text, "sent_comment_ids": ids}

@@ -1,4 +1,4 @@
-"""Every failure of the API, in the shapes that Omnigent's clients read."""
+"""Turns exceptions into the error responses that Omnigent's clients expect."""
 
 import errno
 import logging
@@ -11,8 +11,9 @@ from django.core.exceptions import SuspiciousOperation, TooManyFilesSent
 from django.http import HttpRequest, JsonResponse, UnreadablePostError
 from rest_framework import exceptions
 
-from omnigent.core.db import AWAY
+from omnigent.core.db import TRANSIENT_DB_ERRORS
 from omnigent.core.errors import Invalid, NotFound, Refusal, Unavailable
+from omnigent.core.responses import error_response
 from omnigent.core.text import Json
 from sessions_app.api import unsupported
 
@@ -21,19 +22,11 @@ log = logging.getLogger(__name__)
 CODES = {400: "invalid_input", 401: "unauthorized", 403: "forbidden", 404: "not_found"}
 
 
-def answer(refusal: Refusal) -> JsonResponse:
-    body: Json = {"error": {"code": refusal.code, "message": refusal.message, **refusal.details}}
-    if refusal.status in (403, 413, 415):
-        body["detail"] = refusal.message
-    wait = refusal.details.get("retry_after")
-    return JsonResponse(body, status=refusal.status, headers={"Retry-After": wait} if wait else {})
-
-
 def as_refusal(error: Exception) -> Refusal | None:
-    """What to tell the client, unless the error is a bug."""
+    """Returns the error to show the client, or None if the exception is a bug."""
     if isinstance(error, Refusal):
         return error
-    if isinstance(error, AWAY):
+    if isinstance(error, TRANSIENT_DB_ERRORS):
         log.warning("Cannot use the database: %s", error)
         message = "The database is not answering, or has no room left. Try again shortly."
         return Unavailable(message, code="database_unavailable")
@@ -51,7 +44,7 @@ def as_refusal(error: Exception) -> Refusal | None:
 
 def handle(error: Exception, context: Json) -> JsonResponse | None:
     if refusal := as_refusal(error):
-        return answer(refusal)
+        return error_response(refusal)
     if isinstance(error, exceptions.ValidationError):
         return JsonResponse({"detail": _first_problems(error)}, status=422)
     if isinstance(error, exceptions.APIException):
@@ -61,7 +54,7 @@ def handle(error: Exception, context: Json) -> JsonResponse | None:
             refusal.message = (
                 "Send a token as `Authorization: Bearer ...`; the `token` command makes one."
             )
-        response = answer(refusal)
+        response = error_response(refusal)
         if error.status_code == 401:
             response["WWW-Authenticate"] = "Bearer"
         return response
@@ -72,20 +65,20 @@ def _first_problems(error: exceptions.ValidationError) -> list[Json]:
     return list(islice(_problems(error.detail, []), 100))
 
 
-def _problems(detail: Any, place: list[str | int]) -> Iterator[Json]:
+def _problems(detail: Any, location: list[str | int]) -> Iterator[Json]:
     if isinstance(detail, dict):
         for key, inner in detail.items():
-            yield from _problems(inner, place if key == "non_field_errors" else [*place, key])
+            yield from _problems(inner, location if key == "non_field_errors" else [*location, key])
     elif isinstance(detail, list):
         for index, inner in enumerate(detail):
-            yield from _problems(inner, place if isinstance(inner, str) else [*place, index])
+            yield from _problems(inner, location if isinstance(inner, str) else [*location, index])
     else:
         kind = "missing" if detail.code == "required" else detail.code
-        yield {"type": kind, "loc": place, "msg": str(detail)}
+        yield {"type": kind, "loc": location, "msg": str(detail)}
 
 
 def not_found(request: HttpRequest, exception: Exception) -> JsonResponse:
-    return answer(NotFound(unsupported.explain(request.path, str(request.method))))
+    return error_response(NotFound(unsupported.explain(request.path, str(request.method))))
 
 
 def server_error(request: HttpRequest) -> JsonResponse:
@@ -94,6 +87,10 @@ def server_error(request: HttpRequest) -> JsonResponse:
 
 
 def describe(error: exceptions.ValidationError) -> str:
-    """A 422's problems as a sentence, for input that is refused with a 400."""
-    problems = _first_problems(error)
+    """Returns validation errors as text, for input that is refused with a 400."""
+    return as_text(_first_problems(error))
+
+
+def as_text(problems: list[Json]) -> str:
+    """`problems` is the `detail` of a 422."""
     return " ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in problems)

@@ -1,7 +1,9 @@
 """`Idempotency-Key`: however often a POST is sent, it takes effect once and has one answer.
 
-A request's receipt is written by its first transaction. So one that changed nothing leaves its key
-free whatever died, and of several at the same moment the unique constraint lets one commit.
+A handler's writes, the receipt and the answer are one transaction. It opens with the handler's
+first write and commits when the handler returns, so after that write a handler must not wait or
+use the network, unless it calls `commit` first. Steps that are safe to repeat go in
+`db.separately()`, and do not take the key.
 """
 
 import hashlib
@@ -9,110 +11,120 @@ import json
 import re
 import time
 from collections.abc import Callable
-from typing import Any
+from contextlib import ExitStack
+from contextvars import ContextVar
+from typing import Any, cast
 
 from django.contrib.auth.models import User
-from django.db import IntegrityError, transaction
+from django.db import transaction
 from django.http import HttpResponse, QueryDict
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from omnigent.core.db import release_connection, with_each_write, write_tx
+from omnigent.core.db import one_transaction, release_connection, write_tx
 from omnigent.core.errors import Conflict, Invalid, Refusal
-from sessions_app.api import errors
-from sessions_app.api.rendering import QuickJson
+from sessions_app.api.rendering import FastJsonRenderer
 from sessions_app.models import Receipt
 
 HEADER = "HTTP_IDEMPOTENCY_KEY"
 MAX_WAIT_SECONDS = 10
 
-
-class _Taken(Exception):
-    """Another request has committed a receipt for the key."""
+_attempt: ContextVar["_Attempt | None"] = ContextVar("attempt", default=None)
 
 
-def once(
-    user: User, handler: Callable[..., Response], request: Request, **path: str
-) -> HttpResponse:
-    """The handler's answer, or the one that it gave when this user last sent this key."""
+def once(request: Request, handle: Callable[[], Response]) -> HttpResponse:
+    """Runs `handle`, unless this user has sent this key before: then returns the stored answer."""
+    user = cast(User, request.user)
     if not re.fullmatch(r"[ -~]{1,255}", key := request.META[HEADER]):
         raise Invalid("Idempotency-Key must be 1 to 255 printable ASCII characters.")
-    attempt = _Attempt(Receipt(user=user, key=key, digest=_digest(request)))
-    if not attempt.stored.exists():
-        try:
-            with with_each_write(attempt.claim):
-                return attempt.run(lambda: handler(request, **path))
-        except Exception:
-            # Whatever stopped this one, such as a name that is taken, may be a twin's doing.
-            if attempt.claimed or not attempt.stored.exists():
-                raise
-    return attempt.replay()
+    digest, deadline = digest_of(request), time.monotonic() + MAX_WAIT_SECONDS
+    stored = Receipt.objects.filter(user=user, key=key)
+    while True:
+        if (first := stored.first()) is None:
+            attempt = _Attempt(Receipt(user=user, key=key, digest=digest))
+            try:
+                return attempt.run(handle)
+            except Exception:
+                # A concurrent request with this key may have taken the key or a unique name.
+                if attempt.committed or (first := stored.first()) is None:
+                    raise
+        if first.digest != digest:
+            raise Conflict(
+                "This Idempotency-Key was used for another request. Choose a new key.",
+                code="idempotency_key_reused",
+            )
+        if first.status:
+            headers = {"Idempotent-Replayed": "true"}
+            return HttpResponse(first.answer, "application/json", first.status, headers=headers)
+        if time.monotonic() > deadline:
+            raise Conflict(
+                "The first request with this Idempotency-Key has no answer: it is still running, "
+                "or it was cut off and may have taken effect. Ask again later, or check what it "
+                "changed.",
+                code="idempotency_unanswered",
+            )
+        release_connection()
+        time.sleep(0.05)
 
 
-def mark_effect(request: Request) -> None:
-    """Call before an effect outside the database, so that a repeat does not cause it again."""
-    if HEADER in request.META:
-        with write_tx():
-            pass
+def commit(answer: Response | None = None) -> None:
+    """Commits early. A retry gets `answer` until the handler returns its final one.
+
+    Pass no answer before a side effect outside the database. A retry then waits, and a `Refusal`
+    from the handler means that the effect did not happen, which frees the key.
+    """
+    if attempt := _attempt.get():
+        attempt.commit(answer)
         release_connection()
 
 
 class _Attempt:
     def __init__(self, receipt: Receipt) -> None:
-        self.receipt, self.claimed = receipt, False
-        self.stored = Receipt.objects.filter(user=receipt.user, key=receipt.key)
-
-    def claim(self) -> None:
-        if self.claimed:
-            return
-        try:
-            self.receipt.save(force_insert=True)
-        except IntegrityError:
-            raise _Taken from None
-        transaction.on_commit(lambda: setattr(self, "claimed", True))
+        self.receipt, self.committed = receipt, False
+        self._transaction = ExitStack()
 
     def run(self, handle: Callable[[], Response]) -> HttpResponse:
+        receipt, token = self.receipt, _attempt.set(self)
         try:
-            response = handle()
-            status, answer = response.status_code, QuickJson().render(response.data)
-        except Refusal as refusal:
-            if not self.claimed:
-                raise
-            status, answer = refusal.status, errors.answer(refusal).content
-        with write_tx():
-            self.stored.update(status=status, answer=answer)
-        return HttpResponse(answer, "application/json", status)
+            with self._transaction:
+                self._transaction.enter_context(one_transaction(self._claim))
+                self.commit(handle())
+        except Refusal:
+            if self.committed and not receipt.status:
+                with write_tx():
+                    receipt.delete()
+            raise
+        finally:
+            _attempt.reset(token)
+        return HttpResponse(receipt.answer, "application/json", receipt.status)
 
-    def replay(self) -> HttpResponse:
-        deadline = time.monotonic() + MAX_WAIT_SECONDS
-        while first := self.stored.first():
-            if first.digest != self.receipt.digest:
-                raise Conflict(
-                    "This Idempotency-Key was used for another request. Choose a new key.",
-                    code="idempotency_key_reused",
-                )
-            if first.status:
-                headers = {"Idempotent-Replayed": "true"}
-                return HttpResponse(first.answer, "application/json", first.status, headers=headers)
-            if time.monotonic() > deadline:
-                break
-            release_connection()
-            time.sleep(0.05)
-        raise Conflict(
-            "The first request with this Idempotency-Key has taken effect but has no answer: it is "
-            "still running, or it was cut off. Ask again later, or read what it changed.",
-            code="idempotency_unanswered",
-        )
+    def commit(self, response: Response | None) -> None:
+        receipt = self.receipt
+        answer = FastJsonRenderer().render(response.data) if response else b""
+        status = response.status_code if response else None
+        if not self.committed or (status, answer) != (receipt.status, receipt.answer):
+            with write_tx():
+                receipt.status, receipt.answer = status, answer
+                receipt.save()
+        self._transaction.close()
+
+    def _claim(self) -> None:
+        """Inserts the receipt. Its unique constraint lets only one concurrent request continue."""
+        self.receipt.pk = None  # An earlier transaction may have rolled back.
+        self.receipt.save(force_insert=True)
+        transaction.on_commit(lambda: setattr(self, "committed", True))
 
 
-def _digest(request: Request) -> str:
-    """Of what was said: a client may pick another multipart boundary or key order each time."""
+def digest_of(request: Request) -> str:
+    """Hashes the parsed request, because a retry may change the boundary or the key order."""
     body = dict(request.data.lists()) if isinstance(request.data, QueryDict) else request.data
-    said = [request.path, dict(request.query_params.lists()), body or None]
-    return hashlib.sha256(json.dumps(said, sort_keys=True, default=_file).encode()).hexdigest()
+    parsed = [request.path, dict(request.query_params.lists()), body or None]
+    return hashlib.sha256(
+        json.dumps(parsed, sort_keys=True, default=_file_fingerprint).encode()
+    ).hexdigest()
 
 
-def _file(upload: Any) -> list[str]:
+def _file_fingerprint(upload: Any) -> list[str]:
     digest = hashlib.sha256()
     for chunk in upload.chunks():
         digest.update(chunk)

@@ -3,42 +3,53 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import Any
+from typing import Any, Literal
 
 from django.conf import settings
 from django.db.models import Count
 from django.http import HttpResponse
-from rest_framework.request import Request
+from pydantic import Field
 from rest_framework.response import Response
 
-from omnigent.core.errors import Forbidden
-from sessions_app import health, metrics
-from sessions_app.api.base import View
-from sessions_app.api.probes import PublicView
+from sessions_app.api.routing import Access, ApiRequest, Router
 from sessions_app.models import Runner, Tally, Turn
+from sessions_app.observability import health, metrics
+from sessions_app.wire.answers import Answer
+
+router = Router("Server")
+
 
 READY_SECONDS = 3
 
 
-class Ready(PublicView):
-    def get(self, request: Request) -> Response:
-        """503 without the database. Without Redis, work goes on more slowly: 200, `degraded`."""
-        checks = [health.database, health.redis] if settings.REDIS_URL else [health.database]
-        parts = {check.__name__: health.outcome(check, READY_SECONDS).ok for check in checks}
-        if not parts["database"]:
-            return Response({"status": "unavailable", "checks": parts}, status=503)
-        return Response({"status": "ready" if all(parts.values()) else "degraded", "checks": parts})
+class Readiness(Answer):
+    status: Literal["ready", "degraded", "unavailable"]
+    checks: dict[str, bool]
+    problems: dict[str, str] = Field(
+        {}, description="What is wrong with each part that failed its check."
+    )
 
 
-class Metrics(View):
-    def get(self, request: Request) -> HttpResponse:
-        """The totals of all processes, in Prometheus's text format. For admins."""
-        from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+@router.route("GET", "/ready", Access.PUBLIC, answer=Readiness, other_answers={503: Readiness})
+def get_readiness(request: ApiRequest) -> Response:
+    """Check the database and Redis. Without Redis the server is slower, and reads `degraded`."""
+    checks = [health.database, health.redis] if settings.REDIS_URL else [health.database]
+    outcomes = {check.__name__: health.outcome(check, READY_SECONDS) for check in checks}
+    parts = {name: outcome.ok for name, outcome in outcomes.items()}
+    problems = {name: outcome.problem for name, outcome in outcomes.items() if not outcome.ok}
+    if not problems:
+        return Response({"status": "ready", "checks": parts})
+    state, status = ("unavailable", 503) if "database" in problems else ("degraded", 200)
+    return Response({"status": state, "checks": parts, "problems": problems}, status=status)
 
-        if not self.user.is_superuser:
-            raise Forbidden("Only an admin may read the metrics.")
-        metrics.store()
-        return HttpResponse(generate_latest(_Totals()), content_type=CONTENT_TYPE_LATEST)
+
+@router.route("GET", "/metrics", Access.ADMIN, answer="text/plain")
+def get_metrics(request: ApiRequest) -> HttpResponse:
+    """Read the metrics of all processes, in Prometheus's text format. For admins."""
+    from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+    metrics.flush()
+    return HttpResponse(generate_latest(_Totals()), content_type=CONTENT_TYPE_LATEST)
 
 
 class _Totals:

@@ -1,5 +1,6 @@
-"""Requests to validated values. Text is cleaned here, once, as it enters."""
+"""Parses and validates requests. Text is cleaned here, once, as it enters."""
 
+from functools import cache
 from typing import IO, Any
 
 from rest_framework import serializers
@@ -8,7 +9,7 @@ from rest_framework.parsers import BaseParser
 from omnigent.core.errors import Invalid
 from omnigent.core.text import Json, from_json
 
-MAX_ENTRIES = 10_000  # Of a list or an object whose field names no limit of its own.
+MAX_ENTRIES = 10_000  # For a list or an object whose field sets no `max_length`.
 
 
 def read_json(text: str | bytes, what: str) -> Any:
@@ -25,19 +26,29 @@ class CleanJsonParser(BaseParser):
         return read_json(stream.read(), "The body")
 
 
-class Shape(serializers.Serializer[Any]):
-    """The fields of a body or a query."""
+class InputSerializer(serializers.Serializer[Any]):
+    """The base serializer for request bodies and query strings."""
+
+    @property
+    def fields(self) -> Any:
+        """Shared by all instances, because DRF would copy every field for each request."""
+        return self._bound_fields()
+
+    @classmethod
+    @cache
+    def _bound_fields(cls) -> Any:
+        return super(InputSerializer, cls()).fields
 
     @classmethod
     def read(cls, data: Any, place: str = "body") -> Json:
-        """Raises `ValidationError`, which is a 422."""
+        """Returns the validated data. Raises `ValidationError`, which becomes a 422."""
         shape = cls(data=data)
         if not shape.is_valid():
             raise serializers.ValidationError({place: shape.errors})
         return shape.validated_data
 
     def to_internal_value(self, data: Any) -> Json:
-        """DRF checks a collection's length only after it has checked every entry."""
+        """Checks lengths first, because DRF does so only after validating every entry."""
         for key, value in data.items() if isinstance(data, dict) else ():
             if isinstance(value, list | dict) and key in self.fields:
                 limit = getattr(self.fields[key], "max_length", None) or MAX_ENTRIES
@@ -48,13 +59,13 @@ class Shape(serializers.Serializer[Any]):
 
     @classmethod
     def warnings(cls, data: Any, place: str = "body") -> list[str]:
-        """One for each key of `data` that has a value and is no field."""
+        """Returns a warning for each unknown key of `data` that is not null."""
         ignored = (key for key in data if key not in cls._declared_fields and data[key] is not None)
         return [f"{place}: {key[:130]} has no effect on this server" for key in ignored][:100]
 
 
-class ClosedShape(Shape):
-    """Refuses a key that it does not have."""
+class StrictSerializer(InputSerializer):
+    """Rejects unknown keys."""
 
     def to_internal_value(self, data: Any) -> Json:
         if isinstance(data, dict) and (unknown := set(data) - set(self.fields)):
@@ -64,7 +75,7 @@ class ClosedShape(Shape):
 
 
 class Text(serializers.CharField):
-    """A string as it was sent: not trimmed, and never a number in disguise."""
+    """A `CharField` that keeps whitespace, and does not accept a number as a string."""
 
     def __init__(self, max_length: int | None = 200, **options: Any) -> None:
         super().__init__(max_length=max_length, trim_whitespace=False, **options)

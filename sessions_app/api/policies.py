@@ -1,28 +1,33 @@
 """Routes for the policies of a session and of the server."""
 
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from django.db.models import QuerySet
 from pydantic import ValidationError
 from rest_framework import serializers
-from rest_framework.request import Request
-from rest_framework.response import Response
 
-from omnigent.core.errors import Forbidden, Invalid, NotFound
+from omnigent.core.errors import Invalid, NotFound
+from omnigent.core.text import Json
 from sessions_app import content, wire
-from sessions_app.access import Level
-from sessions_app.api.base import View
-from sessions_app.api.parsing import ClosedShape, Shape, Text
-from sessions_app.lifecycle import policies
+from sessions_app.accounts.access import Level
+from sessions_app.api.parsing import InputSerializer, StrictSerializer, Text
+from sessions_app.api.routing import SESSION, Access, ApiRequest, Router
 from sessions_app.models import Policy, Session
-from sessions_app.policies import payloads, registry
-from sessions_app.policies.screen import Screen
+from sessions_app.policies import editing, payloads, registry
+from sessions_app.policies.checker import PolicyChecker
 from sessions_app.policies.verdict import Phase
+from sessions_app.wire import answers
+from sessions_app.wire.answers import Answer, Deleted, List
+
+router = Router("Policies")
+
+SERVER_POLICY = "/v1/policies/<policy_id>"
+SESSION_POLICY = f"{SESSION}/policies/<policy_id>"
 
 PHASES = {f"PHASE_{phase.upper()}": phase for phase in get_args(Phase)}
 
 
-class NewPolicy(Shape):
+class NewPolicy(InputSerializer):
     name = Text()
     type = serializers.ChoiceField(["python"])
     handler = Text()
@@ -30,94 +35,117 @@ class NewPolicy(Shape):
     enabled = serializers.BooleanField(default=True)
 
 
-class PolicyChange(ClosedShape):
+class PolicyChange(StrictSerializer):
     name = Text(required=False)
     handler = Text(required=False)
     factory_params = serializers.DictField(required=False, allow_null=True)
     enabled = serializers.BooleanField(required=False)
 
 
-class NamedCall(Shape):
+class NamedCall(InputSerializer):
     name = Text(256)
     arguments = serializers.DictField(default=dict)
 
 
-class PolicyEvent(Shape):
+class PolicyEvent(InputSerializer):
     type = serializers.ChoiceField(list(PHASES))
     data = serializers.JSONField()  # type: ignore[assignment]
     request_data = NamedCall(required=False, allow_null=True)
 
 
-class Evaluation(Shape):
+class Evaluation(InputSerializer):
     event = PolicyEvent()
 
 
-class PolicyView(View):
-    """Serves a session's policies or, with no session in the path, the server's."""
-
-    def holder(self) -> Session | None:
-        writes = self.request.method not in ("GET", "HEAD")
-        if "session_id" in self.kwargs:
-            return self.session(Level.EDIT if writes else Level.READ)
-        if writes and not self.user.is_superuser:
-            raise Forbidden("Only an admin may change the server's policies.")
-        return None
-
-    def rows(self) -> QuerySet[Policy]:
-        return Policy.objects.filter(session=self.holder()).order_by("id")
-
-    def saved(self, policy: Policy) -> Response:
-        policies.save(policy, trusted=self.user.is_superuser)
-        return Response(wire.policy_object(policy))
+class Handler(Answer):
+    handler: str
+    kind: Literal["factory", "callable"]
+    name: str
+    description: str
+    params_schema: Json | None
 
 
-class Policies(PolicyView):
-    def get(self, request: Request, **path: str) -> Response:
-        return Response({"object": "list", "data": list(map(wire.policy_object, self.rows()))})
-
-    def post(self, request: Request, **path: str) -> Response:
-        holder, fields = self.holder(), NewPolicy.read(request.data)
-        del fields["type"]
-        return self.saved(Policy(session=holder, **fields))
+class Decision(Answer):
+    result: Literal["POLICY_ACTION_ALLOW", "POLICY_ACTION_ASK", "POLICY_ACTION_DENY"]
+    reason: str | None = None
+    data: Any = None
 
 
-class PolicyDetail(PolicyView):
-    def policy(self) -> Policy:
-        if policy := self.rows().filter(id=self.kwargs["policy_id"]).first():
-            return policy
-        raise NotFound(f"Policy {self.kwargs['policy_id']} not found.")
-
-    def get(self, request: Request, **path: str) -> Response:
-        return Response(wire.policy_object(self.policy()))
-
-    def patch(self, request: Request, **path: str) -> Response:
-        policy = self.policy()
-        for name, value in PolicyChange.read(request.data).items():
-            setattr(policy, name, value)
-        return self.saved(policy)
-
-    def delete(self, request: Request, **path: str) -> Response:
-        policies.remove(self.policy())
-        return Response({"deleted": True})
+def _policies(session: Session | None) -> QuerySet[Policy]:
+    """Returns the session's policies, or the server's if there is no session."""
+    return Policy.objects.filter(session=session).order_by("id")
 
 
-class Registry(View):
-    def get(self, request: Request) -> Response:
-        return Response({"object": "list", "data": registry.catalogue()})
+def _find(session: Session | None, policy_id: str) -> Policy:
+    if policy := _policies(session).filter(id=policy_id).first():
+        return policy
+    raise NotFound(f"Policy {policy_id} not found.")
 
 
-class Evaluate(View):
-    def post(self, request: Request, session_id: str) -> Response:
-        """Judge something that happens outside the server. Labels and state are written."""
-        screen = Screen.of(self.session(Level.EDIT))
-        event = Evaluation.read(request.data)["event"]
-        phase: Any = PHASES[event["type"]]
-        try:
-            data = payloads.parsed(phase, event["data"])
-        except ValidationError as error:
-            raise Invalid(content.explain(error, "event.data")) from None
-        call = data if phase == "tool_call" else event.get("request_data")
-        with screen.deciding(phase, data, call) as (_, decision):
-            verdict = {"reason": decision.reason, "data": decision.data}
-        given = {key: value for key, value in verdict.items() if value}
-        return Response({"result": f"POLICY_ACTION_{decision.result}", **given})
+def _save(request: ApiRequest, policy: Policy) -> Json:
+    editing.save(policy, trusted=request.user.is_superuser)
+    return wire.policy_object(policy)
+
+
+@router.route("GET", "/v1/policies", Access.USER, answer=List[answers.Policy])
+@router.route("GET", f"{SESSION}/policies", Level.READ, answer=List[answers.Policy])
+def list_policies(request: ApiRequest, session: Session | None = None) -> Json:
+    """List policies."""
+    return {"object": "list", "data": list(map(wire.policy_object, _policies(session)))}
+
+
+@router.route("POST", "/v1/policies", Access.ADMIN, body=NewPolicy, answer=answers.Policy)
+@router.route("POST", f"{SESSION}/policies", Level.EDIT, body=NewPolicy, answer=answers.Policy)
+def add_policy(request: ApiRequest, session: Session | None = None) -> Json:
+    """Add a policy."""
+    fields = request.validated_data
+    del fields["type"]
+    return _save(request, Policy(session=session, **fields))
+
+
+@router.route("GET", SERVER_POLICY, Access.USER, answer=answers.Policy)
+@router.route("GET", SESSION_POLICY, Level.READ, answer=answers.Policy)
+def get_policy(request: ApiRequest, policy_id: str, session: Session | None = None) -> Json:
+    """Read a policy."""
+    return wire.policy_object(_find(session, policy_id))
+
+
+@router.route("PATCH", SERVER_POLICY, Access.ADMIN, body=PolicyChange, answer=answers.Policy)
+@router.route("PATCH", SESSION_POLICY, Level.EDIT, body=PolicyChange, answer=answers.Policy)
+def update_policy(request: ApiRequest, policy_id: str, session: Session | None = None) -> Json:
+    """Change a policy."""
+    policy = _find(session, policy_id)
+    for name, value in request.validated_data.items():
+        setattr(policy, name, value)
+    return _save(request, policy)
+
+
+@router.route("DELETE", SERVER_POLICY, Access.ADMIN, answer=Deleted)
+@router.route("DELETE", SESSION_POLICY, Level.EDIT, answer=Deleted)
+def delete_policy(request: ApiRequest, policy_id: str, session: Session | None = None) -> Json:
+    """Remove a policy."""
+    editing.remove(_find(session, policy_id))
+    return {"deleted": True}
+
+
+@router.route("GET", "/v1/policy-registry", Access.USER, answer=List[Handler])
+def list_handlers(request: ApiRequest) -> Json:
+    """List the built-in policies."""
+    return {"object": "list", "data": registry.catalogue()}
+
+
+@router.route("POST", f"{SESSION}/policies/evaluate", Level.EDIT, body=Evaluation, answer=Decision)
+def evaluate_policies(request: ApiRequest, session: Session) -> Json:
+    """Evaluate the policies on something outside the server. Labels and state are written."""
+    checker = PolicyChecker.of(session)
+    event = request.validated_data["event"]
+    phase: Any = PHASES[event["type"]]
+    try:
+        data = payloads.parsed(phase, event["data"])
+    except ValidationError as error:
+        raise Invalid(content.explain(error, "event.data")) from None
+    call = data if phase == "tool_call" else event.get("request_data")
+    with checker.evaluate_and_lock(phase, data, call) as (_, decision):
+        verdict = {"reason": decision.reason, "data": decision.data}
+    given = {key: value for key, value in verdict.items() if value}
+    return {"result": f"POLICY_ACTION_{decision.result}", **given}

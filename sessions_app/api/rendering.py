@@ -1,4 +1,4 @@
-"""Answers as JSON."""
+"""Renders responses as JSON."""
 
 from typing import Any
 
@@ -7,8 +7,8 @@ from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.renderers import JSONRenderer
 
 
-class QuickJson(JSONRenderer):
-    """Encoding is much of the time that a long page takes, and pydantic's is the faster."""
+class FastJsonRenderer(JSONRenderer):
+    """Uses pydantic's faster encoder, because encoding takes much of a long list's time."""
 
     def render(
         self, data: Any, accepted_media_type: Any = None, renderer_context: Any = None
@@ -16,8 +16,8 @@ class QuickJson(JSONRenderer):
         return b"" if data is None else to_json(data, inf_nan_mode="null")
 
 
-class AlwaysJson(DefaultContentNegotiation):
-    """Clients ask for streams and files by their own types, and still get errors as JSON."""
+class JsonOnlyNegotiation(DefaultContentNegotiation):
+    """Ignores `Accept`, so that a request for a stream or a file still gets errors as JSON."""
 
     def select_renderer(self, request: Any, renderers: Any, format_suffix: Any = None) -> Any:
         return renderers[0], renderers[0].media_type

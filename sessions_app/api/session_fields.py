@@ -1,4 +1,4 @@
-"""What a client may say of a session when it makes, changes or forks one."""
+"""The serializers for creating, changing and forking a session."""
 
 from typing import get_args
 
@@ -7,17 +7,18 @@ from rest_framework import serializers
 from omnigent.core.errors import Invalid
 from omnigent.core.text import Json
 from sessions_app import content
-from sessions_app.agents.spec import DEEPEST, Effort
+from sessions_app.agents.spec import MAX_TREE_DEPTH, Effort
 from sessions_app.api.agents import BundleForm
-from sessions_app.api.parsing import ClosedShape, Shape, Text, optional_text
+from sessions_app.api.parsing import InputSerializer, StrictSerializer, Text, optional_text
 from sessions_app.lifecycle.sessions import History
+from sessions_app.workspaces.repositories import MAX_URL
 
 MAX_INITIAL_ITEMS = 100_000
 
 
-class Limits(ClosedShape):
+class Limits(StrictSerializer):
     max_depth = serializers.IntegerField(
-        min_value=1, max_value=DEEPEST, required=False, allow_null=True
+        min_value=1, max_value=MAX_TREE_DEPTH, required=False, allow_null=True
     )
     max_sessions = serializers.IntegerField(min_value=1, required=False, allow_null=True)
     max_tokens = serializers.IntegerField(
@@ -28,7 +29,7 @@ class Limits(ClosedShape):
     )
 
 
-class Described(Shape):
+class EditableFields(InputSerializer):
     limits = Limits(required=False)
     title = optional_text()
     labels = serializers.DictField(
@@ -56,13 +57,27 @@ def _override(value: str | None) -> str | None:
     return None if value in ("", "default") else value
 
 
-class Placed(Described):
+class Repository(StrictSerializer):
+    url = Text(MAX_URL, help_text="An https:// URL or, for an admin, a path on the server.")
+    ref = Text(
+        required=False, allow_null=True, allow_blank=True, help_text="A branch, tag or commit."
+    )
+    secret = Text(
+        required=False,
+        allow_null=True,
+        allow_blank=True,
+        help_text="The name of your stored secret that holds a token, or `USER:TOKEN`.",
+    )
+
+
+class CreationFields(EditableFields):
+    repository = Repository(required=False, allow_null=True)
     parent_session_id = optional_text()
     workspace = optional_text(4096)
     variables = serializers.DictField(required=False)
 
 
-class NewSession(Placed):
+class NewSession(CreationFields):
     agent_id = Text()
     sub_agent_name = optional_text()
     model_override = optional_text()
@@ -86,7 +101,7 @@ class NewSessionForm(BundleForm):
     metadata = Text(None)
 
 
-class Metadata(Placed):
+class Metadata(CreationFields):
     """The `metadata` part of an upload."""
 
     IGNORED = ("project_id", "host_id", "host_type", "sandbox_provider")
@@ -97,7 +112,7 @@ class Metadata(Placed):
         return attrs
 
 
-class SessionChange(Described, ClosedShape):
+class SessionChange(EditableFields, StrictSerializer):
     runner_id = optional_text()
     archived = serializers.BooleanField(required=False, allow_null=True)
     model_override = optional_text()
@@ -115,7 +130,7 @@ class SessionChange(Described, ClosedShape):
         return {key: None if value == "" else value for key, value in given.items()}
 
 
-class Fork(Shape):
+class Fork(InputSerializer):
     title = optional_text()
     up_to_response_id = optional_text()
     agent_id = optional_text()

@@ -1,4 +1,4 @@
-"""A user's sessions, filtered and a page at a time."""
+"""Filters and paginates a user's sessions."""
 
 from collections import Counter
 from functools import partial
@@ -6,15 +6,16 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 from rest_framework import serializers
-from rest_framework.response import Response
 
 from omnigent.core.prepared import prepared
 from omnigent.core.text import Json
-from sessions_app import access, search, wire
+from sessions_app import wire
+from sessions_app.accounts import access
 from sessions_app.api import paging
 from sessions_app.api.parsing import Text
 from sessions_app.lifecycle import elicitations
 from sessions_app.models import Elicitation, Session, Share
+from sessions_app.search import Search, Snippet
 
 FIELDS = (
     "id",
@@ -22,6 +23,7 @@ FIELDS = (
     "agent__name",
     "sub_agent_name",
     "status",
+    "outcome",
     "title",
     "labels",
     "runner_id",
@@ -43,24 +45,27 @@ class SessionQuery(paging.PageQuery):
     include_archived = serializers.BooleanField(default=False)
     agent_id = Text(required=False)
     agent_name = Text(required=False)
-    search_query = Text(1000, required=False)
+    search_query = Text(1000, required=False, help_text="Words to find in titles and messages.")
 
 
-def page(user_id: int, query: Json) -> Response:
-    one_off = query.keys() & {"after", "before", "search_query"}
-    found = list((_rows if one_off else _first_rows)(user_id, **query))
+def page(user_id: int, query: Json) -> Json:
+    is_uncommon = query.keys() & {"after", "before", "search_query"}
+    search = Search(query["search_query"]) if "search_query" in query else None
+    found = list((_rows if is_uncommon else _prepared_rows)(user_id, search=search, **query))
     asked = Counter(viewer for audience in _audiences(user_id) for viewer in audience)
-    return paging.answer(query, found, paging.each(partial(_shown, asked)))
+    snippets = search.snippets([row["id"] for row in found]) if search else {}
+    return paging.answer(query, found, paging.each(partial(_session_row, asked, snippets)))
 
 
-def _rows(user_id: int, **query: Any) -> paging.Rows:
-    own, shared = access.lists_for(user_id)
+def _rows(user_id: int, *, search: Search | None, **query: Any) -> paging.Rows:
+    own, shared = access.own_and_shared_sessions(user_id)
     parts = {"mine": [own], "shared": [shared]}.get(query["visibility"], [own, shared])
+    parts = [search.filter(part) if search else part for part in parts]
     rows = [_filtered(part, query).values(*FIELDS) for part in parts]
     return paging.window(query, rows, (query["sort_by"], "id"), access.visible_to(user_id))
 
 
-_first_rows = prepared(_rows)
+_prepared_rows = prepared(_rows)
 
 
 def _filtered(rows: QuerySet[Session], query: Json) -> QuerySet[Session]:
@@ -74,18 +79,18 @@ def _filtered(rows: QuerySet[Session], query: Json) -> QuerySet[Session]:
         rows = rows.filter(agent_id=query["agent_id"])
     if "agent_name" in query:
         rows = rows.filter(agent__name=query["agent_name"])
-    return search.matching(rows, query["search_query"]) if "search_query" in query else rows
+    return rows
 
 
 @prepared
 def _audiences(user_id: int) -> QuerySet[Elicitation, Any]:
-    """Of each open request in the user's trees, the sessions that show it."""
+    """Returns, for each open elicitation in the user's trees, the sessions that show it."""
     shared = Share.objects.filter(user=user_id).values("root_id")
     seen = Q(session__owner=user_id) | Q(session__root_id__in=shared)
-    return elicitations.pending().filter(seen).order_by().values_list("audience", flat=True)
+    return elicitations.shown().filter(seen).order_by().values_list("audience", flat=True)
 
 
-def _shown(asked: Counter[str], row: Json) -> Json:
+def _session_row(asked: Counter[str], snippets: dict[str, Snippet], row: Json) -> Json:
     shown = {
         "id": row["id"],
         "agent_id": row["agent_id"],
@@ -104,4 +109,8 @@ def _shown(asked: Counter[str], row: Json) -> Json:
         "pending_elicitations_count": asked[row["id"]],
         "parent_session_id": row["parent_id"],
     }
-    return {key: value for key, value in shown.items() if value is not None}
+    if found := snippets.get(row["id"]):
+        where = {"session_id": found.item.session_id, "item_id": found.item.id}
+        shown["search_match"] = where | {"snippet": found.text}
+    present = {key: value for key, value in shown.items() if value is not None}
+    return present | {"outcome": row["outcome"]}

@@ -1,34 +1,40 @@
-"""Routes that make, list, read, change, fork and delete sessions."""
+"""Routes that create, list, read, change, fork and delete sessions."""
+
+from typing import Any
 
 from django.contrib.auth.models import User
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
-from rest_framework.response import Response
 
-from omnigent.core.errors import Invalid, NotFound
+from files.git.store import GitMissing
+from files.workspace.tree import WorkspaceMissing
+from omnigent.core.db import separately
+from omnigent.core.errors import Forbidden, Invalid, NotFound, TooLarge
 from omnigent.core.text import Json
-from sessions_app import access, catalog, wire
-from sessions_app.access import Level
+from sessions_app import catalog, wire
+from sessions_app.accounts import access
+from sessions_app.accounts.access import Level
 from sessions_app.api import session_fields as fields
 from sessions_app.api import session_list, snapshots, unsupported
 from sessions_app.api.agents import uploaded_files
-from sessions_app.api.base import View
 from sessions_app.api.errors import describe
 from sessions_app.api.paging import PageQuery, page
-from sessions_app.api.parsing import Shape, Text, read_json
+from sessions_app.api.parsing import InputSerializer, read_json
+from sessions_app.api.routing import SESSION, Access, ApiRequest, Router, RouteView
 from sessions_app.lifecycle import budgets, forks, outputs, sessions
-from sessions_app.lifecycle.tree import locked
-from sessions_app.models import Session
+from sessions_app.lifecycle.transactions import locked
+from sessions_app.models import Agent, Session
+from sessions_app.wire import answers
+from sessions_app.wire.answers import Answer, Deleted, Page
+from sessions_app.workspaces import folders, repositories
+from sessions_app.workspaces.snapshots import copy_to_fork
+
+router = Router("Sessions")
 
 
-class SnapshotQuery(Shape):
+class SnapshotQuery(InputSerializer):
     include_items = serializers.BooleanField(default=True)
-
-
-class ChildQuery(PageQuery):
-    tool = Text(required=False)
-    session_name = Text(required=False)
 
 
 class ItemQuery(PageQuery):
@@ -36,112 +42,158 @@ class ItemQuery(PageQuery):
     order = serializers.ChoiceField(["asc", "desc"], default="asc")
 
 
-class Sessions(View):
-    def get(self, request: Request) -> Response:
-        query = session_list.SessionQuery.read(request.query_params, "query")
-        return session_list.page(self.user.pk, query)
-
-    def post(self, request: Request) -> Response:
-        if request.content_type.startswith("multipart/"):
-            return self._upload(fields.NewSessionForm.read(request.data))
-        body = fields.NewSession.read(request.data)
-        parent, history = self._parent(body, Level.EDIT), body.pop("initial_items", None)
-        if parent:
-            agent = access.agent_below(self.user, parent, body.pop("agent_id"))
-        else:
-            agent = access.agent_for(self.user.pk, body.pop("agent_id"))
-        session = sessions.create(self.user, agent, parent=parent, history=history, **body)
-        return _created(session, self.user, fields.NewSession.warnings(request.data))
-
-    def _upload(self, form: Json) -> Response:
-        given = read_json(form["metadata"], "metadata")
-        try:
-            metadata = fields.Metadata.read(given, "metadata")
-        except ValidationError as error:
-            raise Invalid(describe(error)) from None
-        parent = self._parent(metadata, Level.OWNER)  # It brings another agent in.
-        agent = catalog.register(
-            self.user, catalog.Upload(uploaded_files(form), trusted=self.user.is_superuser)
-        )
-        session = sessions.create(self.user, agent, parent=parent, **metadata)
-        body = {
-            "session_id": session.id,
-            "agent_id": agent.id,
-            "agent_name": agent.name,
-            "warnings": agent.definition().warnings + fields.Metadata.warnings(given, "metadata"),
-        }
-        return Response(body, status=201)
-
-    def _parent(self, body: Json, needed: Level) -> Session | None:
-        parent_id = body.pop("parent_session_id", None)
-        return access.session_for(self.user, parent_id, needed) if parent_id else None
+class UploadedSession(Answer):
+    session_id: str
+    agent_id: str
+    agent_name: str
+    warnings: list[str]
 
 
-def _created(session: Session, user: User, warnings: list[str]) -> Response:
-    said = {"warnings": warnings} if warnings else {}
-    return Response(snapshots.snapshot(session, user) | said, status=201)
-
-
-class SessionDetail(View):
-    def get(self, request: Request, session_id: str) -> Response:
-        if session_id == "projects":
+class SessionView(RouteView):
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        if request.method == "GET" and kwargs["session_id"] == "projects":
             raise NotFound(unsupported.explain(request.path, "GET"))
-        query = SnapshotQuery.read(request.query_params, "query")
-        return Response(snapshots.snapshot(self.session(), self.user, **query))
-
-    def patch(self, request: Request, session_id: str) -> Response:
-        session = self.session(Level.EDIT)
-        changes = fields.SessionChange.read(request.data)
-        if changes.keys() & {"archived", "limits", "external_session_id"}:
-            access.require(self.user, session, Level.OWNER)
-        with locked(session.root_id) as tree:
-            session = tree.session(session_id)
-            if "limits" in changes:
-                budgets.set_limits(tree, session, changes.pop("limits"))
-            sessions.update(tree, session, **changes)
-        return Response(snapshots.snapshot(session, self.user))
-
-    def delete(self, request: Request, session_id: str) -> Response:
-        with locked(self.session(Level.OWNER).root_id) as tree:
-            sessions.delete(tree, tree.session(session_id))
-        return Response({"id": session_id, "object": "conversation.deleted", "deleted": True})
 
 
-class ChildSessions(View):
-    def get(self, request: Request, session_id: str) -> Response:
-        children = self.session().children.all()
-        query = ChildQuery.read(request.query_params, "query")
-        rows = children.filter(closed=False)
-        if "tool" in query or "session_name" in query:
-            # Here and not in SQL, where a prefix match ignores case on some databases.
-            wanted = (query.get("tool"), query.get("session_name"))
-            titles = rows.exclude(title=None).values_list("id", "title")
-            rows = rows.filter(
-                id__in=[key for key, title in titles if _is_named(str(title), *wanted)]
-            )
-        return page(query, rows, snapshots.child_rows, cursors=children)
+@router.route(
+    "GET",
+    "/v1/sessions",
+    Access.USER,
+    query=session_list.SessionQuery,
+    answer=Page[answers.SessionRow],
+)
+def list_sessions(request: ApiRequest) -> Json:
+    """List sessions."""
+    return session_list.page(request.user.pk, request.validated_query)
 
 
-def _is_named(title: str, tool: str | None, name: str | None) -> bool:
-    before, _, after = title.partition(":")
-    return tool in (None, before) and name in (None, after)
+@router.route(
+    "POST",
+    "/v1/sessions",
+    Access.USER,
+    body=fields.NewSession,
+    form=fields.NewSessionForm,
+    answer=answers.Session | UploadedSession,
+    status=201,
+)
+def create_session(request: ApiRequest) -> Json:
+    """Create a session of a stored agent, or of an uploaded one."""
+    if request.is_multipart:
+        return _upload(request, request.validated_data)
+    body = request.validated_data
+    parent, history = _parent(request, body, Level.EDIT), body.pop("initial_items", None)
+    if parent:
+        agent = access.agent_for_child(request.user, parent, body.pop("agent_id"))
+        body["confined"] = request.user.pk != parent.owner_id
+    else:
+        agent = access.agent_for(request.user.pk, body.pop("agent_id"))
+    body["folder"] = folders.check_requested_folder(request.user, body.get("workspace"), parent)
+    session = _create(request.user, agent, parent, history=history, **body)
+    return _created(session, request.user, fields.NewSession.warnings(request.data))
 
 
-class Items(View):
-    def get(self, request: Request, session_id: str) -> Response:
-        items = wire.item_rows(self.session().items.all())
-        return page(ItemQuery.read(request.query_params, "query"), items, _whole_items, by=("seq",))
+def _upload(request: ApiRequest, form: Json) -> Json:
+    given = read_json(form["metadata"], "metadata")
+    try:
+        metadata = fields.Metadata.read(given, "metadata")
+    except ValidationError as error:
+        raise Invalid(describe(error)) from None
+    parent = _parent(request, metadata, Level.OWNER)  # It adds an agent to the tree.
+    upload = catalog.Upload(
+        uploaded_files(form), trusted=request.user.is_superuser, uploader=request.user
+    )
+    with separately():  # A repeat finds the same agent.
+        agent = catalog.register(request.user, upload)
+    metadata["folder"] = folders.check_requested_folder(
+        request.user, metadata.get("workspace"), parent
+    )
+    session = _create(request.user, agent, parent, **metadata)
+    return {
+        "session_id": session.id,
+        "agent_id": agent.id,
+        "agent_name": agent.name,
+        "warnings": agent.definition().warnings + fields.Metadata.warnings(given, "metadata"),
+    }
+
+
+def _create(user: User, agent: Agent, parent: Session | None, **fields: Any) -> Session:
+    repository = fields.pop("repository", None)
+    if repository and parent:
+        raise Invalid("repository: a child works in its parent's workspace; leave the field out.")
+    if repository and fields["folder"]:
+        raise Invalid("Give either repository or workspace, not both.")
+    with repositories.cloned(user, repository) as cloned:
+        return sessions.create(user, agent, parent=parent, **fields, **cloned)
+
+
+def _parent(request: ApiRequest, body: Json, needed: Level) -> Session | None:
+    parent_id = body.pop("parent_session_id", None)
+    return access.session_for(request.user, parent_id, needed) if parent_id else None
+
+
+def _created(session: Session, user: User, warnings: list[str]) -> Json:
+    extra = {"warnings": warnings} if warnings else {}
+    return snapshots.snapshot(session, user) | extra
+
+
+@router.route(
+    "GET", SESSION, Level.READ, query=SnapshotQuery, answer=answers.Session, view=SessionView
+)
+def get_session(request: ApiRequest, session: Session) -> Json:
+    """Read a session."""
+    return snapshots.snapshot(session, request.user, **request.validated_query)
+
+
+@router.route("PATCH", SESSION, Level.EDIT, body=fields.SessionChange, answer=answers.Session)
+def update_session(request: ApiRequest, session: Session) -> Json:
+    """Change a session."""
+    changes = request.validated_data
+    if changes.keys() & {"archived", "limits", "external_session_id"}:
+        access.require(request.user, session, Level.OWNER)
+    with locked(session.root_id) as tree:
+        session = tree.session(session.id)
+        if "limits" in changes:
+            budgets.set_limits(tree, session, changes.pop("limits"))
+        sessions.update(tree, session, **changes)
+    return snapshots.snapshot(session, request.user)
+
+
+@router.route("DELETE", SESSION, Level.OWNER, answer=Deleted)
+def delete_session(request: ApiRequest, session: Session) -> Json:
+    """Delete a session with its descendants and files."""
+    with locked(session.root_id) as tree:
+        sessions.delete(tree, tree.session(session.id))
+    return {"id": session.id, "object": "conversation.deleted", "deleted": True}
+
+
+@router.route("GET", f"{SESSION}/items", Level.READ, query=ItemQuery, answer=Page[answers.Item])
+def list_items(request: ApiRequest, session: Session) -> Json:
+    """List the transcript."""
+    items = wire.item_rows(session.items.all())
+    return page(request.validated_query, items, _whole_items, by=("seq",))
 
 
 def _whole_items(rows: list[Json]) -> list[Json]:
-    return [wire.flat_item(row) for row in outputs.restore(rows)]
+    return [wire.flat_item(row) for row in outputs.with_full_text(rows)]
 
 
-class Fork(View):
-    def post(self, request: Request, session_id: str) -> Response:
-        source = self.session()
-        body = fields.Fork.read(request.data)
-        agent_id = body.pop("agent_id", None)
-        agent = access.agent_for(self.user.pk, agent_id) if agent_id else None
-        copy = forks.fork(source, self.user, agent=agent, **body)
-        return _created(copy, self.user, fields.Fork.warnings(request.data))
+@router.route(
+    "POST", f"{SESSION}/fork", Level.READ, body=fields.Fork, answer=answers.Session, status=201
+)
+def fork_session(request: ApiRequest, session: Session) -> Json:
+    """Copy the history and the files to a new session."""
+    body = request.validated_data
+    agent_id = body.pop("agent_id", None)
+    agent = access.agent_for(request.user.pk, agent_id) if agent_id else None
+    warnings = fields.Fork.warnings(request.data)
+
+    def copy_files(copy: Session) -> Json:
+        try:
+            return copy_to_fork(session, request.user, body.get("up_to_response_id"), copy)
+        except (Forbidden, GitMissing, TooLarge, WorkspaceMissing) as refusal:
+            warnings.append(f"The fork starts with no files. {refusal.message}")
+            return {}
+
+    copy = forks.fork(session, request.user, agent=agent, prepare=copy_files, **body)
+    return _created(copy, request.user, warnings)

@@ -1,4 +1,4 @@
-"""A session as the API shows it: whole, or as a row of its parent's children."""
+"""Serializes a session, in full or as a row in its parent's list of children."""
 
 from collections import Counter
 
@@ -6,15 +6,17 @@ from django.contrib.auth.models import User
 
 from omnigent.core.errors import Refusal
 from omnigent.core.text import Json
-from sessions_app import access, prices, wire
+from sessions_app import wire
+from sessions_app.accounts import access
 from sessions_app.lifecycle import elicitations
 from sessions_app.models import Runner, Session
+from sessions_app.providers import prices, rate_limits
 
 LATEST_ITEMS = 100
 
 
 def snapshot(session: Session, user: User, *, include_items: bool = True) -> Json:
-    """`session` was read before its items, so a status of `idle` comes with the last answer."""
+    """Reads the items after `session`, so a snapshot that is `idle` has the last answer."""
     latest = wire.item_rows(session.items.order_by("-seq"))[:LATEST_ITEMS]
     asked = elicitations.pending_for(session)
     return {
@@ -22,6 +24,7 @@ def snapshot(session: Session, user: User, *, include_items: bool = True) -> Jso
         "agent_id": session.agent_id,
         "agent_name": session.agent_name,
         "status": wire.status(session.status),
+        "outcome": session.outcome,
         "created_at": wire.seconds(session.created_at),
         "updated_at": wire.seconds(session.updated_at),
         "items": [wire.nested_item(row) for row in list(latest)[::-1]] if include_items else [],
@@ -39,10 +42,12 @@ def snapshot(session: Session, user: User, *, include_items: bool = True) -> Jso
         "limits": session.caps(),
         "archived": session.archived,
         "workspace": session.workspace,
+        "repository": session.repository,
         "external_session_id": session.external_session_id,
         "last_task_error": session.error,
         "pending_elicitations": [wire.elicitation_request(each, session.id) for each in asked],
         "active_response_id": session.active_turn_id,
+        "waiting_for": rate_limits.reason_for(session),
         "permission_level": access.level_of(user, session),
         "last_total_tokens": session.context_tokens,
         **wire.usage_fields(session),
@@ -64,7 +69,7 @@ def _model_fields(session: Session) -> Json:
 
 
 def child_rows(children: list[Session]) -> list[Json]:
-    asked = elicitations.pending().filter(session__root_id__in={each.root_id for each in children})
+    asked = elicitations.shown().filter(session__root_id__in={each.root_id for each in children})
     audiences = asked.values_list("audience", flat=True)
     counts = Counter(viewer for audience in audiences for viewer in audience)
     return [

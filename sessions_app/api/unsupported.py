@@ -4,12 +4,11 @@ import re
 
 _SESSION = "sessions/[^/]+/"
 _ADVICE = {
-    "responses|conversations": "Omnigent has removed it too; use /v1/sessions",
+    "conversations": "Omnigent has removed it too; use /v1/sessions",
     "files": "Omnigent has removed it too; use /v1/sessions/{id}/resources/files",
     "hosts|runners/[^/]+/(token|tunnel)|sandbox-providers": (
         "start runners with the `runner` command"
     ),
-    "scheduled-tasks": "give the agent `timers: true`, or call the `run` command from cron",
     f"(sessions/)?projects|{_SESSION}read-state": "group and mark sessions with labels",
     f"{_SESSION}labels": "labels are in the session, and PATCH changes them",
     f"{_SESSION}resources/(terminals|github)|{_SESSION}resources$": (
@@ -29,7 +28,7 @@ _ADVICE = {
 
 
 def explain(path: str, method: str) -> str:
-    """Why nothing is at `path`."""
+    """Returns the message of the 404 for `path`."""
     for pattern, advice in _ADVICE.items():
         if re.match(f"/v1/({pattern})(/|$)", path):
             return f"This server does not support Omnigent's route {method} {path}: {advice}."

@@ -1,90 +1,77 @@
-"""The API's routes."""
+"""The modules that declare routes, in the order of the OpenAPI document."""
 
-from django.urls import URLPattern, URLResolver, include, path
-
+from omnigent.core.text import Json
 from sessions_app.api import (
     agents,
+    allowed_hosts,
     comments,
     coordination,
     elicitations,
     events,
     files,
     imports,
+    model_requests,
     monitoring,
     outside,
     permissions,
     policies,
-    probes,
-    runners,
+    providers,
+    repositories,
+    runs,
+    schedules,
+    secrets,
+    server_info,
     sessions,
     stream,
     tasks,
+    triggers,
+    usage,
+    webhooks,
     workspace,
 )
+from sessions_app.api.mcp_agents import routes as mcp_routes
+from sessions_app.api.openai_api import routes as openai_routes
+from sessions_app.api.routing import Access, ApiRequest, url_patterns
 
-workspace_routes = [
-    path("filesystem", workspace.Folder.as_view()),
-    path("filesystem/", workspace.Folder.as_view()),
-    path("filesystem/<path:path>", workspace.Filesystem.as_view()),
-    path("changes", workspace.Changes.as_view()),
-    path("diff/<path:path>", workspace.Diff.as_view()),
-    path("search", workspace.Search.as_view()),
-    path("shell", workspace.Shell.as_view()),
+ROUTERS = [
+    runs.router,
+    openai_routes.router,
+    mcp_routes.router,
+    sessions.router,
+    events.router,
+    stream.router,
+    elicitations.router,
+    imports.router,
+    tasks.router,
+    model_requests.router,
+    usage.router,
+    schedules.router,
+    triggers.router,
+    webhooks.router,
+    agents.router,
+    files.router,
+    workspace.router,
+    repositories.router,
+    permissions.router,
+    comments.router,
+    policies.router,
+    providers.router,
+    secrets.router,
+    allowed_hosts.router,
+    outside.router,
+    server_info.router,
+    monitoring.router,
+    coordination.router,
 ]
 
-session_routes: list[URLPattern | URLResolver] = [
-    path("events", events.Events.as_view()),
-    path("stream", stream.Stream.as_view()),
-    path("items", sessions.Items.as_view()),
-    path("child_sessions", sessions.ChildSessions.as_view()),
-    path("tasks", tasks.Tasks.as_view()),
-    path("tasks/<task_id>/cancel", tasks.CancelTask.as_view()),
-    path("usage", tasks.ModelCalls.as_view()),
-    path("fork", sessions.Fork.as_view()),
-    path("owner", permissions.Owner.as_view()),
-    path("permissions", permissions.Permissions.as_view()),
-    path("permissions/<user_id>", permissions.PermissionDetail.as_view()),
-    path("comments", comments.Comments.as_view()),
-    path("comments/send", comments.SendComments.as_view()),
-    path("comments/<comment_id>", comments.CommentDetail.as_view()),
-    path("agent", agents.SessionAgent.as_view()),
-    path("agent/contents", agents.SessionAgentContents.as_view()),
-    path("elicitations/<elicitation_id>", elicitations.ElicitationDetail.as_view()),
-    path("elicitations/<elicitation_id>/resolve", elicitations.Resolve.as_view()),
-    path("resources/environments", workspace.Environments.as_view()),
-    path("resources/environments/default", workspace.Environment.as_view()),
-    path("resources/environments/default/", include(workspace_routes)),
-    path("policies", policies.Policies.as_view()),
-    path("policies/evaluate", policies.Evaluate.as_view()),
-    path("policies/<policy_id>", policies.PolicyDetail.as_view()),
-    path("resources/files", files.Files.as_view()),
-    path("resources/files:copy", files.FileCopy.as_view()),
-    path("resources/files/<file_id>", files.FileDetail.as_view()),
-    path("resources/files/<file_id>/content", files.FileContent.as_view()),
-]
 
-urlpatterns = [
-    path("v1/sessions", sessions.Sessions.as_view()),
-    path("v1/sessions/<session_id>", sessions.SessionDetail.as_view()),
-    path("v1/sessions/<session_id>/", include(session_routes)),
-    path("v1/agents", agents.Agents.as_view()),
-    path("v1/agents/<agent_id>", agents.AgentDetail.as_view()),
-    path("v1/policies", policies.Policies.as_view()),
-    path("v1/policies/<policy_id>", policies.PolicyDetail.as_view()),
-    path("v1/policy-registry", policies.Registry.as_view()),
-    *coordination.routes(),
-    path("v1/hooks/claude", outside.ClaudeHook.as_view()),
-    path("mcp", outside.Mcp.as_view()),
-    path("v1/imports", imports.Imports.as_view()),
-    path("v1/imports/transcripts", imports.Transcripts.as_view()),
-    path("v1/runners", runners.Runners.as_view()),
-    path("v1/runners/<runner_id>/status", runners.RunnerStatus.as_view()),
-    path("v1/usage", tasks.UsageReport.as_view()),
-    path("v1/me", probes.Me.as_view()),
-    path("v1/info", probes.Info.as_view()),
-    path("api/version", probes.Version.as_view()),
-    path("openapi.json", probes.Schema.as_view()),
-    path("ready", monitoring.Ready.as_view()),
-    path("metrics", monitoring.Metrics.as_view()),
-    path("health", probes.Health.as_view()),
-]
+@server_info.router.route("GET", "/openapi.json", Access.USER, answer=Json)
+def get_schema(request: ApiRequest) -> Json:
+    """Read this document."""
+    from sessions_app.api.openapi.document import document
+
+    tags = dict.fromkeys(router.tag for router in ROUTERS)
+    return document() | {"tags": [{"name": tag} for tag in tags]}
+
+
+urlpatterns = url_patterns(ROUTERS)

@@ -1,1 +1,1 @@
-"""Who works where, on what, and whether they are still there."""
+"""Environments, their shared record of to-dos, facts and rules, and the sessions in them."""

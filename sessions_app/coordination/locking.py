@@ -1,39 +1,29 @@
-"""The one lock under which the record changes.
-
-The order is always one tree, then the record, and never a second tree. So what a change means for
-another tree is left as a row, on which that tree acts in a transaction of its own.
-"""
+"""Sweeps coordination rows, which need their tree's lock and then its owner's."""
 
 from collections.abc import Callable
+from functools import wraps
 
-from django.db import connection
 from django.db.models import QuerySet
 
-from sessions_app.lifecycle.tree import Row, Tree, sweep
-
-_KEY = int.from_bytes(b"record")
-
-
-def lock_record() -> None:
-    """Hold the record until the open transaction ends. On SQLite, every writer does already."""
-    if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_KEY])
+from sessions_app.lifecycle.transactions import Row, sweep
+from sessions_app.lifecycle.tree import Tree
+from sessions_app.lifecycle.user_locks import lock_users
 
 
-def attend(
+def sweep_records(
     rows: QuerySet[Row],
     root_field: str,
     act: Callable[[Tree, Row], None],
     due: Callable[[Row], bool] = bool,
 ) -> None:
-    """`sweep` for the rows that are `due`, which is asked again once the record is locked."""
+    """Calls `act` on each row that is `due`, after checking that again under the locks."""
 
+    @wraps(act)
     def act_if_due(tree: Tree, stale: Row) -> None:
-        lock_record()
+        lock_users(tree.root.owner_id)
         row = rows.filter(pk=stale.pk).first()
         if row and due(row):
             act(tree, row)
 
-    if keys := [row.pk for row in rows if due(row)]:
-        sweep(rows.filter(pk__in=keys[:1000]), root_field, act_if_due)
+    if keys := {row.pk for row in rows if due(row)}:
+        sweep(rows, root_field, act_if_due, only=keys)

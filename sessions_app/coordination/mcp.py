@@ -1,4 +1,4 @@
-"""The record's tools as an MCP server. It keeps no state. Import it on first use."""
+"""A stateless MCP server for the coordination tools. It is slow to import, so import it late."""
 
 from typing import Any
 
@@ -12,12 +12,12 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from omnigent.core.errors import NotFound, Refusal
 from omnigent.core.text import Json, clean, to_json
-from sessions_app import access
-from sessions_app.access import Level
-from sessions_app.coordination import crew, outside, presence
+from sessions_app.accounts import access
+from sessions_app.accounts.access import Level
+from sessions_app.coordination import outside, presence, subagents
 from sessions_app.coordination.operations.base import WHO, Caller
 from sessions_app.coordination.tools import record_tools
-from sessions_app.lifecycle.tree import locked
+from sessions_app.lifecycle.transactions import locked
 from sessions_app.models import Session
 
 INSTRUCTIONS = (
@@ -43,19 +43,19 @@ def _tools() -> list[types.Tool]:
 
 
 def _call(user: User, name: str, arguments: Json) -> types.CallToolResult:
-    """The tool's answer, then any nudges and messages that wait for the caller."""
-    news: list[str] = []
+    """Returns the tool's result, followed by the nudges and messages that wait for the caller."""
+    incoming: list[str] = []
     try:
         if name not in record_tools():
             raise NotFound(f"There is no tool named {name!r}.")
         environment, session_id, agent = WHO.check(arguments).values()
         session = _session(user, session_id or "default")
-        news = _report_in(session, agent)
+        incoming = _check_in(session, agent)
         result = record_tools()[name].call(Caller(user, session, agent, environment), arguments)
         text, failed = to_json(result), False
     except Refusal as refusal:
         text, failed = refusal.message, True
-    blocks: list[Any] = [types.TextContent(type="text", text=each) for each in (text, *news)]
+    blocks: list[Any] = [types.TextContent(type="text", text=each) for each in (text, *incoming)]
     return types.CallToolResult(content=blocks, is_error=failed)
 
 
@@ -65,22 +65,22 @@ def _session(user: User, key: str) -> Session:
     return outside.session_for(user, "mcp", key)
 
 
-def _report_in(session: Session, agent: str | None) -> list[str]:
-    """A call is a sign of life, even one that only reads."""
+def _check_in(session: Session, agent: str | None) -> list[str]:
+    """Records any call as activity, even a read, and returns the caller's waiting messages."""
     if not session.outside:
         return []
     with locked(session.root_id) as tree:
         session = tree.session(session.id)
-        known = crew.named(session, agent) if agent else [session]
+        known = subagents.find_by_name(session, agent) if agent else [session]
         if not known or presence.is_halted(session):
             return []
         session = tree.adopt(known[0])
-        presence.hear(tree, session)
-        return outside.collect(tree, session)
+        presence.record_activity(tree, session)
+        return outside.take_messages(tree, session)
 
 
 def respond(request: HttpRequest, user: User) -> HttpResponse:
-    """Answer one request, which has passed the server's own checks."""
+    """Handles an MCP request that is already authenticated."""
     defaults = {"session_id": request.GET.get("session")}
 
     async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
@@ -97,15 +97,15 @@ def respond(request: HttpRequest, user: User) -> HttpResponse:
         on_call_tool=call_tool,
     )
     manager = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
-    return async_to_sync(_exchange)(
+    return async_to_sync(_call_asgi)(
         manager, {k: v for k, v in request.headers.items() if v.isascii()}, request.body
     )
 
 
-async def _exchange(
+async def _call_asgi(
     manager: StreamableHTTPSessionManager, headers: dict[str, str], body: bytes
 ) -> HttpResponse:
-    """The library speaks ASGI, and a view does not."""
+    """Passes a request from a synchronous view to the MCP library, which only speaks ASGI."""
     transport = httpx2.ASGITransport(manager.handle_request)
     async with manager.run():
         request = httpx2.Request("POST", "http://localhost/mcp", headers=headers, content=body)

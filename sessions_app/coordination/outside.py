@@ -5,15 +5,17 @@ from typing import Any
 from django.contrib.auth.models import User
 from django.db.models import Q
 
-from omnigent.core.db import write_tx
+from omnigent.core.db import separately, write_tx
 from omnigent.core.text import to_json
 from sessions_app import catalog, wire
-from sessions_app.coordination import crew, nudges
-from sessions_app.coordination.locking import lock_record
-from sessions_app.lifecycle import sessions, transcript
-from sessions_app.lifecycle.tree import Tree, planted, write
+from sessions_app.coordination import nudges, subagents
+from sessions_app.lifecycle import inputs, sessions, transcript
+from sessions_app.lifecycle.transactions import new_tree
+from sessions_app.lifecycle.tree import Tree, write
+from sessions_app.lifecycle.user_locks import lock_users
 from sessions_app.models import Agent, Nudge, Session
 
+PLACEHOLDER_PROMPT = "This agent runs outside the server."
 SENT_BY_PEOPLE = Q(type="message", data__role="user", created_by__isnull=False)
 
 
@@ -23,27 +25,28 @@ def find(owner: User, external_id: str) -> Session | None:
 
 
 def session_for(owner: User, provider: str, external_id: str, **fields: Any) -> Session:
-    """The one session for a conversation, made with `fields` if it is new. Hold no tree."""
+    """Returns the session for a conversation, or creates it with `fields`. Hold no tree lock."""
     if found := find(owner, external_id):
         return found
-    agent = _stand_in(owner, provider)
-    with write_tx():
-        lock_record()  # Nobody else can lock the new root, so the order of locks is kept.
+    with separately():  # A repeated request finds both again.
+        agent = _placeholder_agent(owner, provider)
+    with separately(), write_tx():
+        lock_users(owner.pk)  # Nobody else can lock the new root, so the order of locks is kept.
         if found := find(owner, external_id):
             return found
-        made = Session(
+        session = Session(
             owner=owner, agent=agent, outside=provider, external_session_id=external_id, **fields
         )
-        with planted(made):
-            return made
+        with new_tree(session):
+            return session
 
 
-def _stand_in(owner: User, provider: str) -> Agent:
-    """Every session has an agent. This one has no tools and calls no model."""
+def _placeholder_agent(owner: User, provider: str) -> Agent:
+    """Returns an agent with no tools and no model, because every session needs an agent."""
     file = {
         "name": provider,
         "description": f"Stands for {provider} sessions that run outside this server.",
-        "prompt": "This agent runs outside the server.",
+        "prompt": PLACEHOLDER_PROMPT,
         "executor": {"harness": "scripted"},
     }
     upload = catalog.Upload({f"{provider}.yaml": to_json(file).encode()}, trusted=False)
@@ -51,8 +54,8 @@ def _stand_in(owner: User, provider: str) -> Agent:
 
 
 def sub_agent(tree: Tree, main: Session, name: str, kind: str = "") -> Session:
-    """The open sub-agent of that name. One that we did not know of is made, as an outside child."""
-    for member in crew.named(main, name):
+    """Returns the open sub-agent of that name, or creates it as an outside child."""
+    for member in subagents.find_by_name(main, name):
         if not member.closed:
             return tree.adopt(member)
     title = f"{kind}:{name}" if kind else name
@@ -60,16 +63,16 @@ def sub_agent(tree: Tree, main: Session, name: str, kind: str = "") -> Session:
     return sessions.spawn(tree, main, main.agent, **fields)
 
 
-def collect(tree: Tree, session: Session) -> list[str]:
-    """Take the nudges and the messages that wait for an outside session. Hold the record."""
-    news = []
+def take_messages(tree: Tree, session: Session) -> list[str]:
+    """Takes the nudges and messages that wait for an outside session. Needs `lock_users`."""
+    incoming = []
     for nudge in Nudge.objects.filter(record_id=session.id, delivered_at=None).order_by("id"):
         write(nudge, delivered_at=tree.now)
-        news.append(
+        incoming.append(
             wire.message_text(transcript.add_input(tree, session, nudges.message(nudge)).data)
         )
-    if session.unseen:
+    if pending := inputs.waiting(session):
         for item in session.items.filter(SENT_BY_PEOPLE, round__gt=session.round).order_by("seq"):
-            news.append(f"[Message from {item.created_by}]\n{wire.message_text(item.data)}")
-        tree.change(session, round=session.round + 1, unseen={})
-    return news
+            incoming.append(f"[Message from {item.created_by}]\n{wire.message_text(item.data)}")
+        inputs.open_round(tree, session, pending, pending)
+    return incoming

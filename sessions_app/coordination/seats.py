@@ -1,8 +1,8 @@
-"""Binding a session to an environment. Each function takes a record that was just heard."""
+"""Makes a session the holder of an environment. Call `presence.record_activity` first."""
 
 from omnigent.core.errors import Conflict
 from sessions_app.coordination import environments, presence, questions
-from sessions_app.coordination.locking import attend
+from sessions_app.coordination.locking import sweep_records
 from sessions_app.lifecycle.tree import Tree, write
 from sessions_app.models import AgentRecord, Environment, Hold, Question
 
@@ -35,7 +35,9 @@ def _seat(tree: Tree, record: AgentRecord, environment: Environment) -> None:
     if record.environment_id != environment.id:
         write(record, previous_id=record.environment_id, environment=environment)
     others = environment.records.filter(stopped_at=None).exclude(session__outside="")
-    tree.after_commit(lambda: attend(others, "session__root_id", end, lambda it: not it.alive))
+    tree.after_commit(
+        lambda: sweep_records(others, "session__root_id", end, lambda it: not it.alive)
+    )
 
 
 def end(tree: Tree, record: AgentRecord) -> None:
@@ -43,33 +45,33 @@ def end(tree: Tree, record: AgentRecord) -> None:
 
 
 def join(tree: Tree, record: AgentRecord, wanted: Environment | None = None) -> Environment:
-    """Seat a session that starts. Beside a holder it waits, and a user decides."""
-    wanted = wanted or _choice(record)
+    """Joins an environment. If it is held, the session waits in a spare one and a user decides."""
+    wanted = wanted or _pick_environment(record)
     holder = wanted.holder
     if holder in (None, record):
         _seat(tree, record, wanted)
         return wanted
-    side = record.held or environments.first_free(record.session.owner, wanted.name)
-    _seat(tree, record, side)
+    spare = record.held or environments.first_free(record.session.owner, wanted.name)
+    _seat(tree, record, spare)
     subject = f"beside {holder}"
     if not wanted.questions.filter(takeover=True, subject=subject, closed_at=None).exists():
         question = Question(
             environment=wanted,
             title=f"A second session started in {wanted}",
-            detail=f"Session {holder} works there, so session {record} waits in {side}.",
-            options=[f"Take over {wanted}", f"Stay in {side}"],
+            detail=f"Session {holder} works there, so session {record} waits in {spare}.",
+            options=[f"Take over {wanted}", f"Stay in {spare}"],
             subject=subject,
             takeover=True,
             created_by=record.session.owner.username,
         )
         questions.ask(tree, record.session, question)
-    return side
+    return spare
 
 
-def _choice(record: AgentRecord) -> Environment:
-    """Its own, else the one that an ended session of its kind left last, else the default."""
+def _pick_environment(record: AgentRecord) -> Environment:
+    """Picks the session's last environment, one left by the same program, or the default."""
     session = record.session
-    known = environments.of(session.owner)
+    known = environments.for_user(session.owner)
     own = known.filter(id=record.environment_id or "").first()
     if own and own.holder in (None, record):
         return own

@@ -1,4 +1,4 @@
-"""The operations as a few tools: one for each noun, whose `action` is the verb."""
+"""Groups the operations into tools: one for each noun, whose `action` argument is the verb."""
 
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -10,9 +10,9 @@ from omnigent.core.errors import Invalid
 from omnigent.core.text import Json
 from sessions_app.coordination.operations import OPERATIONS
 from sessions_app.coordination.operations.base import Caller, Operation, Right
-from sessions_app.coordination.shapes import show
+from sessions_app.coordination.serialization import serialize
 
-LISTED = 100
+MAX_LISTED = 100
 _ENVIRONMENT = {"type": "string", "description": "Its name. By default the one that you are in."}
 
 
@@ -35,7 +35,7 @@ class RecordTool:
         properties: Json = {"action": {"type": "string", "enum": list(self.actions)}}
         for operation in self.actions.values():
             for name, schema in operation.signature.schema()["properties"].items():
-                # Bounds cost tokens, some providers refuse them, and a refusal states them.
+                # Bounds cost tokens and some providers reject them. Errors state them instead.
                 properties[name] = {
                     k: v for k, v in schema.items() if k in ("type", "enum", "items")
                 }
@@ -51,13 +51,13 @@ class RecordTool:
     def call(self, caller: Caller, arguments: Json) -> Any:
         result = self.operation(arguments).run(caller, arguments)
         if not isinstance(result, QuerySet):
-            return _brief(show(result))
-        latest = list(result.order_by("-created_at")[: LISTED + 1])
-        rows = [_brief(show(row)) for row in reversed(latest[:LISTED])]
-        return {"data": rows, "has_older": len(latest) > LISTED}
+            return _without_empty(serialize(result))
+        latest = list(result.order_by("-created_at")[: MAX_LISTED + 1])
+        rows = [_without_empty(serialize(row)) for row in reversed(latest[:MAX_LISTED])]
+        return {"data": rows, "has_older": len(latest) > MAX_LISTED}
 
 
-def _brief(row: Json) -> Json:
+def _without_empty(row: Json) -> Json:
     return {key: value for key, value in row.items() if value not in (None, "", [])}
 
 

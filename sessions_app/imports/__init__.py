@@ -1,1 +1,1 @@
-"""Reading the transcripts of Claude Code and Codex into sessions."""
+"""Imports the transcripts of Claude Code and Codex as sessions."""

@@ -1,69 +1,62 @@
-"""Codex's rollout files."""
+"""Parses Codex's rollout files."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from omnigent.core.text import Json, clean, to_json
 from sessions_app import content
 from sessions_app.imports import records
-from sessions_app.imports.records import (
-    Entry,
-    Heading,
-    Launch,
-    Progress,
-    Record,
-    Spent,
-    count_in,
-    name_in,
-    text_of,
-)
-from sessions_app.imports.sources import parse
-from sessions_app.spend import Spend
+from sessions_app.imports.records import Entry, Header, Launch, Record, get_int, get_str, text_of
+from sessions_app.models.usage import TokenUsage
 
 INJECTED = ("<environment_context>", "<user_instructions>", "# AGENTS.md instructions")
 NOTICES = ("<subagent_notification>", "<turn_aborted>", "Message Type: FINAL_ANSWER")
+FAILURE_IN_HEADER = re.compile(
+    r"^(Process exited with code|Exit code:) -?[1-9]|^Script failed", re.M
+)
 
 
-def heading(first: Json) -> Heading | None:
+def header(first: Json) -> Header | None:
     meta = first.get("payload")
-    if first.get("type") != "session_meta" or not (own_id := name_in(meta, "id")):
+    if first.get("type") != "session_meta" or not (own_id := get_str(meta, "id")):
         return None
     match meta:
         case {"source": {"subagent": {"thread_spawn": spawn}}}:
             pass
         case _:
             spawn = meta
-    workspace, parent_id = name_in(meta, "cwd", 4096), name_in(spawn, "parent_thread_id")
+    workspace, parent_id = get_str(meta, "cwd", 4096), get_str(spawn, "parent_thread_id")
     if parent_id in ("", own_id):
-        return Heading("codex", own_id, workspace)
-    root_id = name_in(meta, "session_id")
-    return Heading(
+        return Header("codex", own_id, workspace)
+    root_id = get_str(meta, "session_id")
+    return Header(
         "codex",
         parent_id if root_id in ("", own_id) else root_id,
         workspace,
         id=own_id,
         parent_id=parent_id,
-        depth=count_in(spawn, "depth") or 1,
-        alias=name_in(spawn, "agent_path"),
-        kind=name_in(spawn, "agent_nickname"),
+        depth=get_int(spawn, "depth") or 1,
+        alias=get_str(spawn, "agent_path"),
+        kind=get_str(spawn, "agent_nickname"),
     )
 
 
 class Reader:
-    """Content is there twice, as items and as events. This reads the items: what the model saw."""
+    """Reads content from items, which are what the model saw. Events repeat the same content."""
 
-    def __init__(self, heading: Heading) -> None:
+    def __init__(self, header: Header) -> None:
         self.launches: dict[str, Launch] = {}
         self._start: int | None = None  # A forked child begins with a copy of its parent's rows.
         self._model = self._provider = "unknown"
         self._has_usage_records = False
-        self._thread_id = heading.id
+        self._thread_id = header.id
 
     def read(self, row: Json) -> Iterator[Record]:
         if self._start is None:
-            self._start = count_in(row.get("payload"), "subagent_history_start_ordinal")
-            self._provider = name_in(row.get("payload"), "model_provider") or "openai"
-        if count_in(row, "ordinal") < self._start:
+            self._start = get_int(row.get("payload"), "subagent_history_start_ordinal")
+            self._provider = get_str(row.get("payload"), "model_provider") or "openai"
+        if get_int(row, "ordinal") < self._start:
             return
         match row:
             case {"type": "response_item", "metadata": {"compaction_output": True}}:
@@ -73,12 +66,12 @@ class Reader:
             case {"type": "event_msg", "payload": dict(event)}:
                 yield from self._event(event)
             case {"type": "turn_context", "payload": context}:
-                self._model = name_in(context, "model") or self._model
+                self._model = get_str(context, "model") or self._model
             case {"type": "token_usage_record", "payload": {"usage": usage} as record}:
                 self._has_usage_records = True
-                yield self._spent(name_in(record, "response_id"), usage)
+                yield self._model_call(get_str(record, "response_id"), usage)
             case {"type": "compacted", "payload": {"message": str(summary)}}:
-                yield records.summed_up(summary)
+                yield records.compaction(summary)
 
     def _item(self, row: Json, item: Json) -> Iterator[Entry]:
         match item:
@@ -89,9 +82,9 @@ class Reader:
                 text = text_of(item.get("content"))
                 if text.strip() and not text.startswith(INJECTED):
                     marks = {"is_meta": True} if text.startswith(NOTICES) else {}
-                    yield records.said(text, **marks)
+                    yield records.user_message(text, **marks)
             case {"type": "reasoning", "summary": blocks} if text_of(blocks):
-                yield records.thought(text_of(blocks))
+                yield records.reasoning(text_of(blocks))
             case {"type": "function_call", "call_id": str(), "arguments": str(arguments)}:
                 yield self._call(row, item, arguments)
             case {"type": "custom_tool_call", "call_id": str(), "input": str(script)}:
@@ -99,19 +92,20 @@ class Reader:
             case {"type": "function_call_output" | "custom_tool_call_output", "call_id": str(key)}:
                 output = text_of(item.get("output"))
                 if launch := self.launches.get(key):
-                    _note_result(launch, row, output)
-                yield Entry("function_call_output", {"call_id": key, "output": output})
+                    _record_result(launch, row, output)
+                refused = launch is not None and launch.status == "failed"
+                yield records.call_output(key, output, refused or _reports_failure(output))
 
     def _call(self, row: Json, item: Json, arguments: str) -> Entry:
-        name, space = name_in(item, "name") or "unknown", name_in(item, "namespace")
+        name, space = get_str(item, "name") or "unknown", get_str(item, "namespace")
         if name == "spawn_agent":
-            given = parse(arguments)
-            task = name_in(given, "task_name") or name_in(given, "message")
+            given = records.parse(arguments)
+            task = get_str(given, "task_name") or get_str(given, "message")
             self.launches[item["call_id"]] = Launch(
                 clean(item["call_id"][:200]),
-                name_in(given, "agent_type"),
+                get_str(given, "agent_type"),
                 task,
-                name_in(given, "model"),
+                get_str(given, "model"),
                 records.time_of(row),
             )
         name = f"{space}__{name}" if space.startswith("mcp__") else name
@@ -121,27 +115,35 @@ class Reader:
     def _event(self, event: Json) -> Iterator[Record]:
         match event:
             case {"type": "task_started"}:
-                yield Progress(None)
+                yield records.Progress(None)
             case {"type": "task_complete", "error": {"message": str(message)}}:
-                yield from (records.failed(message), Progress("failed"))
+                yield from (records.error(message), records.Progress("failed"))
             case {"type": "task_complete"}:
-                yield Progress("completed")
+                yield records.Progress("completed")
             case {"type": "turn_aborted"}:
-                yield Progress("cancelled")
+                yield records.Progress("cancelled")
             case {"type": "token_count", "info": {"last_token_usage": usage} as info}:
-                if not self._has_usage_records:  # These repeat, but then so does their total.
-                    total = count_in(info.get("total_token_usage"), "total_tokens")
-                    yield self._spent(f"{self._thread_id}/{total}", usage)
+                if not self._has_usage_records:  # These events repeat, so their total is the key.
+                    total = get_int(info.get("total_token_usage"), "total_tokens")
+                    yield self._model_call(f"{self._thread_id}/{total}", usage)
 
-    def _spent(self, key: str, usage: Any) -> Spent:
+    def _model_call(self, key: str, usage: Any) -> records.ModelCall:
         kinds = ("input", "output", "cached_input", "cache_write_input")
-        read, written, *cached = (count_in(usage, f"{kind}_tokens") for kind in kinds)
-        return Spent(key, Spend(self._provider, self._model, read, written, cached[0], cached[1]))
+        read, written, *cached = (get_int(usage, f"{kind}_tokens") for kind in kinds)
+        return records.ModelCall(
+            key, TokenUsage(self._provider, self._model, read, written, cached[0], cached[1])
+        )
 
 
-def _note_result(launch: Launch, row: Json, output: str) -> None:
-    """An output that names no agent is a refusal."""
-    receipt, launch.answered = parse(output), True
-    launch.agent_id, launch.path = name_in(receipt, "agent_id"), name_in(receipt, "task_name")
+def _reports_failure(output: str) -> bool:
+    """An output's row has no status, but Codex writes one in a header above what a tool printed."""
+    header, found, _ = output.partition("\nOutput:\n")
+    return bool(found and FAILURE_IN_HEADER.search(header))
+
+
+def _record_result(launch: Launch, row: Json, output: str) -> None:
+    """Records the result of `spawn_agent`. An output that names no agent means that it failed."""
+    receipt, launch.answered = records.parse(output), True
+    launch.agent_id, launch.path = get_str(receipt, "agent_id"), get_str(receipt, "task_name")
     if not launch.agent_id and not launch.path:
         launch.end("failed", row, output or "The call failed.")

@@ -1,5 +1,6 @@
-"""What a transcript says, in no program's terms."""
+"""The records that both transcript formats are parsed into, and lenient readers of JSON values."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -9,29 +10,30 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from omnigent.core.text import Json, clean
 from sessions_app import content
-from sessions_app.spend import Spend
+from sessions_app.models import CallOutcome
+from sessions_app.models.usage import TokenUsage
 
 _COUNT: TypeAdapter[int] = TypeAdapter(Annotated[int, Field(ge=0, le=10**12)])
 
 
 @dataclass(frozen=True)
-class Heading:
-    """Whose transcript a file is. Ids are the program's own."""
+class Header:
+    """Identifies a transcript's conversation and sub-agent, with the other program's ids."""
 
     provider: str
     root_id: str
     workspace: str = ""
-    id: str = ""  # This and the rest are a sub-agent's.
+    id: str = ""  # This field and the ones below are set only for a sub-agent.
     parent_id: str = ""
     depth: int = 0
-    alias: str = ""  # What else its launch may know it by.
+    alias: str = ""  # Another name that the launching call may use for it.
     kind: str = ""
     task: str = ""
 
 
 @dataclass
 class Launch:
-    """A sub-agent as its parent's transcript tells of it."""
+    """What a parent's transcript says about one sub-agent."""
 
     call_id: str
     kind: str = ""
@@ -58,49 +60,55 @@ class Launch:
 class Entry:
     type: str
     data: Json
+    outcome: CallOutcome | None = None
 
 
 @dataclass(frozen=True)
-class Spent:
+class ModelCall:
     key: str  # The same for every mention of one model call.
-    spend: Spend
+    spend: TokenUsage
 
 
 @dataclass(frozen=True)
 class Progress:
-    """How the transcript's own latest task stands. None: it has not ended."""
+    """The status of the transcript's latest task, or None if that has not ended."""
 
     status: str | None
 
 
-Record = Entry | Spent | Progress
+Record = Entry | ModelCall | Progress
 
 
 class Reader(Protocol):
     launches: dict[str, Launch]
 
     def read(self, row: Json) -> Iterator[Record]:
-        """What the next row says. Any JSON object may come, and most say nothing."""
+        """Yields the records in the next row, which may be any JSON object."""
 
 
-def said(text: str, **more: Any) -> Entry:
+def user_message(text: str, **more: Any) -> Entry:
     return Entry("message", content.user_message(text, **more))
 
 
-def summed_up(summary: str, tokens: int = 0) -> Entry:
+def compaction(summary: str, tokens: int = 0) -> Entry:
     return Entry("compaction", {"summary": summary, "last_item_id": "", "token_count": tokens})
 
 
-def thought(text: str) -> Entry:
+def reasoning(text: str) -> Entry:
     return Entry("reasoning", {"summary": [{"type": "summary_text", "text": text}]})
 
 
-def failed(message: str) -> Entry:
+def call_output(call_id: str, output: str, has_failed: bool) -> Entry:
+    outcome = CallOutcome.FAILED if has_failed else CallOutcome.COMPLETED
+    return Entry("function_call_output", {"call_id": call_id, "output": output}, outcome)
+
+
+def error(message: str) -> Entry:
     return Entry("error", {"source": "llm", "code": "provider_error", "message": message})
 
 
 def text_of(blocks: Any) -> str:
-    """The text of a string or a list of blocks. An image or a document leaves only a note."""
+    """Returns the text of a string or a list of blocks, with a note for each attachment."""
     if isinstance(blocks, str):
         return blocks
     texts = []
@@ -115,13 +123,13 @@ def text_of(blocks: Any) -> str:
     return "\n".join(texts)
 
 
-def name_in(holder: Any, key: str, limit: int = 200) -> str:
-    value = holder.get(key) if isinstance(holder, dict) else None
+def get_str(source: Any, key: str, limit: int = 200) -> str:
+    value = source.get(key) if isinstance(source, dict) else None
     return clean(value[:limit]) if isinstance(value, str) else ""
 
 
-def count_in(holder: Any, key: str) -> int:
-    value = holder.get(key) if isinstance(holder, dict) else None
+def get_int(source: Any, key: str) -> int:
+    value = source.get(key) if isinstance(source, dict) else None
     try:
         return _COUNT.validate_python(value)
     except ValidationError:
@@ -130,7 +138,16 @@ def count_in(holder: Any, key: str) -> int:
 
 def time_of(row: Json) -> datetime | None:
     try:
-        moment = datetime.fromisoformat(name_in(row, "timestamp"))
+        moment = datetime.fromisoformat(get_str(row, "timestamp"))
     except ValueError:
         return None
     return moment.replace(tzinfo=moment.tzinfo or UTC) if 1970 < moment.year < 3000 else None
+
+
+def parse(text: str | bytes) -> Json | None:
+    """Returns the object in a JSON text, or None if it holds anything else."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None

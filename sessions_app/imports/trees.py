@@ -1,4 +1,4 @@
-"""Importing conversations: each one's session, its sub-agents, and its place in an environment."""
+"""Imports each conversation as a tree of sessions, optionally into an environment."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from django.contrib.auth.models import User
 
 from omnigent.core.errors import Conflict
-from sessions_app.coordination import outside, presence
-from sessions_app.imports.copying import Copy
-from sessions_app.imports.subagents import SubAgents
-from sessions_app.imports.survey import Survey, Transcript
-from sessions_app.lifecycle import backfill, scheduling
-from sessions_app.lifecycle.tree import Tree, locked, write
+from sessions_app.coordination import backfill, outside, presence
+from sessions_app.imports.copying import Copier
+from sessions_app.imports.discovery import FoundFiles, Transcript
+from sessions_app.imports.launches import SubAgents
+from sessions_app.lifecycle import status
+from sessions_app.lifecycle.transactions import locked
+from sessions_app.lifecycle.tree import Tree, write
 from sessions_app.models import AgentRecord, Environment, Session
 
 
@@ -30,18 +31,18 @@ class Imported:
 
 def import_all(
     owner: User,
-    survey: Survey,
+    found: FoundFiles,
     environment: Environment | None = None,
     advance: Callable[[int], object] = bool,
 ) -> list[Imported]:
-    """Store what is new, and start no turn. One that passes a limit joins `survey.refused`."""
+    """Stores what is new. A conversation that exceeds a limit is added to `found.refused`."""
     done = []
-    for transcripts in survey.trees():
+    for transcripts in found.trees():
         try:
             done.append(_import_tree(owner, transcripts, environment, advance))
         except Conflict as refusal:
             path = transcripts[0].source.path
-            survey.refused[path] = f"{path} was imported only in part. {refusal.message}"
+            found.refused[path] = f"{path} was imported only in part. {refusal.message}"
     return done
 
 
@@ -51,66 +52,70 @@ def _import_tree(
     environment: Environment | None,
     advance: Callable[[int], object],
 ) -> Imported:
-    first = transcripts[0].heading
+    first = transcripts[0].header
     root = outside.session_for(
         owner, first.provider, first.root_id, workspace=first.workspace or None
     )
     result, sub_agents = Imported(root.id, first.provider, first.root_id), SubAgents()
     for transcript in transcripts:
         session = root
-        if transcript.heading.id:
-            with _keeping_its_date(root) as tree:
-                session = sub_agents.session_of(tree, transcript.heading)
-        copy = Copy(transcript, session)
-        copy.run(advance)
+        if transcript.header.id:
+            with _locked_keeping_date(root) as tree:
+                session = sub_agents.session_of(tree, transcript.header)
+        copier, had_items = Copier(transcript, session), session.items.exists()
+        copier.run(advance)
+        if session.parent_id and not had_items:  # Its parent's file may have said how it ended.
+            copier.status = copier.status or session.task_status
         with locked(root.id) as tree:
-            _conclude(tree, tree.session(session.id), copy)
-        sub_agents.note(session, copy.reader.launches.values())
-        result.items_added += copy.added
-        result.skipped_rows += copy.skipped
+            _apply_status_and_dates(tree, tree.session(session.id), copier)
+        sub_agents.add_launches(session, copier.reader.launches.values())
+        result.items_added += copier.added
+        result.skipped_rows += copier.skipped
 
-    with _keeping_its_date(root) as tree:
-        sub_agents.conclude(tree)
-        _, *crew = tree.subtree(tree.root)
+    with _locked_keeping_date(root) as tree:
+        sub_agents.apply_statuses(tree)
+        _, *descendants = tree.subtree(tree.root)
         if environment and not tree.root.archived:
-            _bind(tree, environment, crew)
-        result.title, result.sub_agents = tree.root.title, len(crew)
+            _add_to_environment(tree, environment, descendants)
+        result.title, result.sub_agents = tree.root.title, len(descendants)
     return result
 
 
 @contextmanager
-def _keeping_its_date(root: Session) -> Iterator[Tree]:
+def _locked_keeping_date(root: Session) -> Iterator[Tree]:
     with locked(root.id) as tree:
-        dated = tree.root.updated_at
+        updated_at = tree.root.updated_at
         yield tree
-        tree.change(tree.root, updated_at=dated)
+        tree.change(tree.root, updated_at=updated_at)
 
 
-def _conclude(tree: Tree, session: Session, copy: Copy) -> None:
-    if not (copy.first_at and copy.last_at):
+def _apply_status_and_dates(tree: Tree, session: Session, copier: Copier) -> None:
+    if not (copier.first_at and copier.last_at):
         return
-    record, dated = presence.record_of(session), session.updated_at
-    reported = record and record.heard_at > copy.last_at  # Hooks know better.
-    if (copy.added or copy.status) and not session.busy and not reported:
-        if copy.error:
+    record, updated_at = presence.record_of(session), session.updated_at
+    reported = record and record.heard_at > copier.last_at  # Hooks are more recent.
+    if (copier.added or copier.status) and not session.busy and not reported:
+        if copier.error:
             failed = Session.Status.FAILED, Session.Task.FAILED
-            scheduling.set_status(tree, session, *failed, copy.error)
+            status.report(tree, session, *failed, copier.error)
         else:
-            scheduling.set_status(tree, session, Session.Status.IDLE, copy.status)
-    tree.change(session, model_override=copy.model or session.model_override, updated_at=dated)
-    if copy.added:
-        backfill.date(tree, session, copy.first_at, copy.last_at)
+            status.report(tree, session, Session.Status.IDLE, copier.status)
+    tree.change(
+        session, model_override=copier.model or session.model_override, updated_at=updated_at
+    )
+    if copier.added:
+        backfill.set_dates(tree, session, copier.first_at, copier.last_at)
 
 
-def _bind(tree: Tree, environment: Environment, crew: list[Session]) -> None:
-    """Put it on the record as ended, evicting nobody. One that is still heard from stays put."""
+def _add_to_environment(tree: Tree, environment: Environment, descendants: list[Session]) -> None:
+    """Adds the tree to an environment as ended, evicting nobody. A live session is not moved."""
     known = presence.record_of(tree.root)
     if known and known.alive:
         return
-    write(presence.hear(tree, tree.root), environment=environment)
-    for child in crew:
+    write(presence.record_activity(tree, tree.root), environment=environment)
+    for child in descendants:
         if not (child.closed or child.archived):
-            presence.hear(tree, child, tree.root)
+            presence.record_activity(tree, child, tree.root)
     presence.end(tree, tree.root)
-    for member in (tree.root, *crew):
+    for member in (tree.root, *descendants):
         AgentRecord.objects.filter(session=member).update(heard_at=member.updated_at)

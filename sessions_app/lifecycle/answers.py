@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 
-from omnigent.core.prepared import insert
+from omnigent.core.prepared import insert, new
 from omnigent.core.text import Json
 from sessions_app import wire
 from sessions_app.lifecycle import calls, transcript
 from sessions_app.lifecycle.tree import Tree, write
 from sessions_app.models import Call, Session, Turn, Usage
-from sessions_app.spend import Spend
+from sessions_app.models.usage import TokenUsage
+from sessions_app.wire import events
 
 
 @dataclass(frozen=True)
@@ -21,31 +22,32 @@ class Draft:
     data: Json
     private: Json | None = None
     for_client: bool = False
+    outcome: str | None = None
 
 
 def record(
     tree: Tree,
     turn: Turn,
     drafts: Sequence[Draft],
-    spend: Spend,
+    spend: TokenUsage,
     started_at: datetime,
     context_window: int,
 ) -> list[Call]:
-    """Store an answer's items and its cost, and give the calls that it opens."""
+    """Store an answer's items and its cost, and return the calls that it opens."""
     opened = _add(tree, turn, drafts)
     charge(tree, turn, spend, started_at, context_window)
-    write(turn, answers=turn.answers + 1, lapses=0, tokens=turn.tokens)
+    write(turn, answers=turn.answers + 1, lapses=0, tokens=turn.tokens, phases=turn.phases)
     return opened
 
 
-def hold(turn: Turn, drafts: Sequence[Draft], spend: Spend) -> None:
-    """Keep an answer, recorded with no items, out of sight until the policies have seen it."""
+def hold(turn: Turn, drafts: Sequence[Draft], spend: TokenUsage, ending: str) -> None:
+    """Keep an answer, recorded with no items, out of sight until it is screened or merged."""
     held = {"drafts": list(map(asdict, drafts)), "model": spend.model, "usage": _tokens(spend)}
-    write(turn, held_answer=held)
+    write(turn, held_answer=held | {"ending": ending})
 
 
 def release(tree: Tree, turn: Turn, drafts: Sequence[Draft]) -> list[Call]:
-    """Store what the policies made of an answer, and give the calls that it opens."""
+    """Store what the policies made of an answer, and return the calls that it opens."""
     write(turn, held_answer=None)
     return _add(tree, turn, drafts)
 
@@ -58,20 +60,32 @@ def _add(tree: Tree, turn: Turn, drafts: Sequence[Draft]) -> list[Call]:
                 calls.open_call(tree, session, turn, draft.data, draft.private, draft.for_client)
             )
         else:
-            transcript.add_output(tree, session, draft.type, draft.data, turn, draft.private)
+            transcript.add_output(
+                tree, session, draft.type, draft.data, turn, draft.private, draft.outcome
+            )
     return list(map(insert, opened))
 
 
-def charge(tree: Tree, turn: Turn, spend: Spend, started_at: datetime, context_window: int) -> None:
+def charge(
+    tree: Tree,
+    turn: Turn,
+    spend: TokenUsage,
+    started_at: datetime,
+    context_window: int,
+    purpose: str = Usage.Purpose.TURN,
+) -> None:
     """Count a model call once: in a row of its own, and in the sums of the session's lineage."""
     session = tree.session(turn.session_id)
-    usage = Usage(
+    usage = new(
+        Usage,
+        user_id=session.owner_id,
+        purpose=str(purpose),
         root_id=tree.root.id,
         session_id=session.id,
         response_id=turn.id,
         agent_name=session.agent_name,
         started_at=started_at,
-        **asdict(spend),
+        **vars(spend),
     )
     insert(usage)
     tokens = _tokens(spend)
@@ -81,14 +95,15 @@ def charge(tree: Tree, turn: Turn, spend: Spend, started_at: datetime, context_w
     tree.change(session, context_tokens=tokens["total_tokens"])
     tree.emit(
         session,
-        "session.usage",
-        **wire.usage_fields(session),
-        context_tokens=session.context_tokens,
-        context_window=context_window,
+        events.UsageChanged(
+            **wire.usage_fields(session),
+            context_tokens=session.context_tokens,
+            context_window=context_window,
+        ),
     )
 
 
-def add_usage(tree: Tree, session: Session, spend: Spend) -> None:
+def add_usage(tree: Tree, session: Session, spend: TokenUsage) -> None:
     more = {
         **_tokens(spend),
         "cache_read_input_tokens": spend.cache_read_tokens,
@@ -99,7 +114,7 @@ def add_usage(tree: Tree, session: Session, spend: Spend) -> None:
     tree.change(session, usage=session.usage | {spend.model: total})
 
 
-def _tokens(spend: Spend) -> Json:
+def _tokens(spend: TokenUsage) -> Json:
     return {
         "input_tokens": spend.input_tokens,
         "output_tokens": spend.output_tokens,

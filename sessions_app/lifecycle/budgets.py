@@ -1,42 +1,25 @@
 """What a tree, or a child with its descendants, may spend.
 
-A tree whose budget is spent pauses until its owner raises it. A child whose own budget is spent
-fails, since its parent can decide what to do next.
+A tree whose budget is spent pauses until its owner raises it, and one at an admin's cap until that
+lifts. A child whose own budget is spent fails, since its parent can decide what to do next.
 """
 
-from omnigent.core.errors import Invalid, Refusal
+from django.db.models import QuerySet
+
+from omnigent.core.errors import Invalid
 from omnigent.core.text import Json
-from sessions_app import prices, wire
-from sessions_app.agents.spec import Executor
-from sessions_app.lifecycle import leases, scheduling, transcript
-from sessions_app.lifecycle.leases import Lease
+from sessions_app import wire
+from sessions_app.lifecycle import hooks, scheduling
+from sessions_app.lifecycle.phases import move_turn
 from sessions_app.lifecycle.tree import Tree
-from sessions_app.models import Session
+from sessions_app.models import Session, Turn
 
 EXCEEDED = "budget_exceeded"
 MEASURES = {"max_cost_usd": "total_cost_usd", "max_tokens": "total_tokens"}
 
 
-def allow_model_call(lease: Lease, executor: Executor) -> bool:
-    """False if the turn has been parked for want of budget. Raises if it must fail instead."""
-    session = lease.session
-    while session.parent_id:
-        _require_prices(session, executor)
-        if spent := _spent(session):
-            raise Refusal(f"The budget of {session} is spent: {spent}.", code=EXCEEDED)
-        is_root = session.parent_id == lease.root.id
-        session = lease.root if is_root else Session.objects.get(id=session.parent_id)
-    _require_prices(session, executor)
-    if not _spent(session):
-        return True
-    with lease.tx() as tree:
-        if spent := _spent(tree.root):  # It may have been raised in the meantime.
-            _pause(tree, lease.session, spent)
-            leases.park(tree, lease.turn)
-    return not spent
-
-
-def _spent(session: Session) -> str | None:
+def why_spent(session: Session) -> str | None:
+    """The limit that a session has reached, in words, or None."""
     caps = session.caps()
     for limit, measure in MEASURES.items():
         if limit in caps and (used := wire.usage_totals(session.usage)[measure]) >= caps[limit]:
@@ -44,37 +27,28 @@ def _spent(session: Session) -> str | None:
     return None
 
 
-def _require_prices(session: Session, executor: Executor) -> None:
-    if "max_cost_usd" in session.caps():
-        for model in (str(executor.model), *executor.fallback_models):
-            if not prices.has_price(executor, model):
-                raise Refusal(
-                    f"max_cost_usd is set, but the price of {model} is not known. Give it in the "
-                    "agent file as executor.price: {input: ..., output: ...}, in US dollars per "
-                    "million tokens, or limit max_tokens instead.",
-                    code="price_unknown",
-                )
+def pause(tree: Tree, turn: Turn, spent: str) -> None:
+    message = f"The budget is spent: {spent}. Raise the session's limits, and the work goes on."
+    _pause(tree, turn, {"code": EXCEEDED, "message": message})
 
 
-def _pause(tree: Tree, session: Session, spent: str) -> None:
-    error = {
-        "code": EXCEEDED,
-        "message": f"The budget is spent: {spent}. Raise it, and the work goes on: "
-        f'PATCH /v1/sessions/{tree.root.id} with {{"limits": {{...}}}}.',
-    }
-    for member in tree.lineage(session):
-        if not member.paused and (member.busy or member is session):
-            tree.change(member, paused=True)
-            transcript.add_output(tree, member, "error", {"source": "execution", **error})
-            scheduling.set_status(tree, member, Session.Status.FAILED, member.task_status, error)
+def pause_at_cap(tree: Tree, turn: Turn, scope: str, message: str) -> None:
+    """Pause at an admin's cap on the user or on the server."""
+    _pause(tree, turn, {"code": EXCEEDED, "message": message, "cap": scope})
+
+
+def _pause(tree: Tree, turn: Turn, error: Json) -> None:
+    move_turn(tree, turn, Turn.State.PAUSED, due_at=None, lapses=0, error=error)
+    tree.touch(tree.session(turn.session_id))
 
 
 def set_limits(tree: Tree, session: Session, limits: Json) -> None:
     """Override limits, where None gives back the agent's. Paused work goes on if it now can."""
     if session.parent_id:
         require_budget_only(limits)
+    Session.check_ceilings(limits)
     tree.change(session, limits=session.limits | limits)
-    go_on(tree)
+    resume(tree)
 
 
 def require_budget_only(limits: Json) -> None:
@@ -84,14 +58,20 @@ def require_budget_only(limits: Json) -> None:
             raise Invalid(f"limits.{name} holds for a whole tree: set it on the top-level session.")
 
 
-def go_on(tree: Tree) -> None:
-    """Resume what was paused, unless the budget is still spent."""
-    if _spent(tree.root):
-        return
-    for found in Session.objects.filter(root=tree.root, paused=True):
-        member = tree.adopt(found)
-        tree.change(member, paused=False)
-        status = Session.Status.RUNNING if member.active_turn_id else Session.Status.WAITING
-        scheduling.set_status(tree, member, status, member.task_status)
-        if member.active_turn_id:
-            scheduling.resume(tree, member.active_turn_id)
+def paused_turns() -> QuerySet[Turn]:
+    """These include background turns, whose sessions do not read as paused."""
+    return Turn.objects.filter(state=Turn.State.PAUSED, session__hidden=None)
+
+
+def resume(tree: Tree) -> bool:
+    """Resume the tree's paused turns. False if the budget is still spent."""
+    if why_spent(tree.root):
+        return False
+    turns = list(paused_turns().filter(session__root=tree.root).order_by("id"))
+    scopes = {turn.error.get("cap") for turn in turns} - {None}
+    reached = {scope for scope in scopes if hooks.cap_is_reached.send(tree.root.owner_id, scope)}
+    for turn in turns:
+        if turn.error.get("cap") not in reached:
+            scheduling.requeue(tree, turn)
+            tree.touch(tree.session(turn.session_id))
+    return not reached

@@ -1,4 +1,4 @@
-"""A runner's hold on a turn: claiming it, writing under it, and giving it up."""
+"""A runner's lease on a turn: claiming the turn, writing under the lease, and releasing it."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -6,20 +6,23 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-from django.db.models import QuerySet
+from django.db.models import Exists, QuerySet
 
 from omnigent.core.abort import Aborted
-from omnigent.core.db import AWAY, release_connection
+from omnigent.core.db import TRANSIENT_DB_ERRORS, release_connection
 from omnigent.core.errors import NotFound
 from omnigent.core.prepared import prepared
-from sessions_app import metrics, wire
-from sessions_app.lifecycle import calls, scheduling
-from sessions_app.lifecycle.tree import Tree, locked, write
-from sessions_app.models import Call, Session, Turn
+from sessions_app import wire
+from sessions_app.lifecycle import calls, hooks, scheduling
+from sessions_app.lifecycle.phases import move_turn
+from sessions_app.lifecycle.transactions import locked
+from sessions_app.lifecycle.tree import Tree
+from sessions_app.models import Call, Session, Turn, UsageLimits
+from sessions_app.wire import events
 
 T = TypeVar("T")
 
-PATIENCE_SECONDS = 300
+COMMIT_TIMEOUT_SECONDS = 300
 
 
 class LeaseLost(Aborted):
@@ -27,8 +30,10 @@ class LeaseLost(Aborted):
 
 
 @prepared
-def _held(turn_id: str, fence: int) -> QuerySet[Turn, tuple[str]]:
-    return Turn.objects.filter(id=turn_id, fence=fence, state=Turn.State.RUNNING).values_list("id")
+def _held(turn_id: str, fence: int) -> QuerySet[Turn, tuple[bool]]:
+    ours = Turn.objects.filter(id=turn_id, fence=fence, state=Turn.State.RUNNING)
+    ours = ours.filter(session__stopping=False, session__hidden=None)
+    return ours.annotate(has_caps=Exists(UsageLimits.objects.all())).values_list("has_caps")
 
 
 @dataclass
@@ -38,6 +43,7 @@ class Lease:
     turn: Turn
     session: Session
     root: Session
+    server_has_caps: bool = True  # Read by `check`, to spare a server with none a query.
 
     @contextmanager
     def tx(self) -> Iterator[Tree]:
@@ -47,26 +53,31 @@ class Lease:
                 tree = stack.enter_context(locked(self.root.id))
             except NotFound:
                 raise LeaseLost from None
-            turn = self.turn
-            if not _held(turn.id, turn.fence):
-                raise LeaseLost
-            self.root, self.session = tree.root, tree.session(turn.session_id)
+            self.check()
+            tree.acting_turn_id = self.turn.id
+            self.root, self.session = tree.root, tree.session(self.turn.session_id)
             yield tree
 
-    def insist(self, row: Turn | Call, store: Callable[[Tree], T]) -> T:
-        """Run `store` in `tx`, and again while the database is away, so that a result is not lost.
+    def check(self) -> None:
+        """Raises `LeaseLost` unless the turn is still ours."""
+        if not (rows := _held(self.turn.id, self.turn.fence)):
+            raise LeaseLost
+        self.server_has_caps = bool(rows[0][0])
 
-        A commit that failed may have gone through. So `row` is read anew before each further
-        try, and `store` must tell from it whether there is anything left to do.
+    def commit_with_retry(self, row: Turn | Call, store: Callable[[Tree], T]) -> T:
+        """Run `store` in `tx`, and retry on transient database errors, so that no result is lost.
+
+        A commit that failed may have gone through. So `row` is reloaded before each retry, and
+        `store` must check it to see whether anything is left to do.
         """
-        give_up, again = time.monotonic() + PATIENCE_SECONDS, False
+        give_up, again = time.monotonic() + COMMIT_TIMEOUT_SECONDS, False
         while True:
             try:
                 with self.tx() as tree:
                     if again:
                         row.refresh_from_db()
                     return store(tree)
-            except AWAY:
+            except TRANSIENT_DB_ERRORS:
                 if time.monotonic() > give_up:
                     raise
             again = True
@@ -75,17 +86,18 @@ class Lease:
 
 
 def claim(root_id: str, turn_id: str, runner_id: str) -> tuple[Lease, list[Call]] | None:
-    """Take a queued turn, with its open calls. None if it is not to be had."""
+    """Take a queued turn, with its open calls. None if it is no longer queued."""
     try:
         with locked(root_id) as tree:
             turn = scheduling.turn_in_state.first(turn_id, Turn.State.QUEUED)
-            if turn is None:
+            if turn is None or tree.session(turn.session_id).stopping:
                 return None
             session, fresh = tree.session(turn.session_id), turn.started_at is None
-            metrics.QUEUE_WAIT.observe((tree.now - (turn.due_at or tree.now)).total_seconds())
-            write(
+            hooks.turn_claiming.send(tree, turn)
+            move_turn(
+                tree,
                 turn,
-                state=Turn.State.RUNNING,
+                Turn.State.RUNNING,
                 fence=turn.fence + 1,
                 runner_id=runner_id,
                 due_at=scheduling.lease_end(),
@@ -93,8 +105,10 @@ def claim(root_id: str, turn_id: str, runner_id: str) -> tuple[Lease, list[Call]
             )
             if fresh and not turn.background:
                 response = wire.response_object(session, turn, "in_progress")
-                tree.emit(session, "response.in_progress", response=response)
-                scheduling.set_status(tree, session, session.status, Session.Task.IN_PROGRESS)
+                tree.emit(session, events.ResponseInProgress(response=response))
+                if session.task_status == Session.Task.LAUNCHING:
+                    tree.known_turns[turn.id] = turn
+                    tree.touch(session)
             has_calls = turn.answers or turn.background
             open_calls = calls.recover(tree, turn) if has_calls else []
             return Lease(turn, session, tree.root), open_calls
@@ -102,19 +116,23 @@ def claim(root_id: str, turn_id: str, runner_id: str) -> tuple[Lease, list[Call]
         return None
 
 
-def park(tree: Tree, turn: Turn) -> None:
+def park(tree: Tree, turn: Turn, wait: str = "") -> None:
     """Free the thread until something calls `scheduling.resume`."""
-    write(turn, state=Turn.State.PARKED, due_at=None, lapses=0)
+    move_turn(tree, turn, Turn.State.PARKED, wait, due_at=None, lapses=0)
 
 
-def park_unless_ready(lease: Lease) -> list[Call] | None:
-    """Park if every open call waits, and give None. Otherwise give the open calls, if any.
+def park_unless_ready(tree: Tree, turn: Turn) -> list[Call] | None:
+    """Park if every open call waits, and return None. Otherwise return the open calls, if any.
 
     Looking and parking are one transaction, so a call that settles meanwhile is not missed.
     """
-    with lease.tx() as tree:
-        open_calls = calls.open_in(lease.turn)
-        if open_calls and all(call.state == Call.State.WAITING for call in open_calls):
-            park(tree, lease.turn)
-            return None
-        return open_calls
+    open_calls = calls.open_in(turn)
+    if open_calls and all(call.state == Call.State.WAITING for call in open_calls):
+        park(tree, turn)
+        return None
+    return open_calls
+
+
+def hand_back(tree: Tree, turn: Turn) -> None:
+    """Queue a running turn again, for any runner. This does not count as a lost lease."""
+    move_turn(tree, turn, Turn.State.QUEUED, due_at=tree.now)

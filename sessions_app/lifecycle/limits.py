@@ -1,10 +1,7 @@
-"""How deep and how large a tree may grow, and how much each of its sessions may carry."""
-
-from django.conf import settings
+"""Limits on a tree's depth and size, and on the size of a session's labels and variables."""
 
 from omnigent.core.errors import Conflict, Invalid
 from omnigent.core.text import Json, to_json
-from sessions_app.agents.spec import DEEPEST, AgentSpec
 from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Dispatch, Session
 
@@ -15,10 +12,8 @@ class LimitExceeded(Conflict):
     code = "limit_exceeded"
 
 
-def require_room(tree: Tree, parent: Session, children: int = 1) -> None:
-    limits = tree.root.caps()
-    depth = min(limits.get("max_depth", settings.MAX_DEPTH), DEEPEST)
-    size = limits.get("max_sessions", settings.MAX_SESSIONS)
+def check_tree_limits(tree: Tree, parent: Session, children: int = 1) -> None:
+    depth, size = tree.root.tree_limits()
     if parent.depth >= depth:
         raise LimitExceeded(
             f"The limit max_depth ({depth}) is reached: this session can have no children."
@@ -30,15 +25,17 @@ def require_room(tree: Tree, parent: Session, children: int = 1) -> None:
         )
 
 
-def require_place(parent: Session, agent: AgentSpec, child: Session | None = None) -> None:
+def check_concurrency(
+    parent: Session, agent_name: str, most: int | None, child: Session | None = None
+) -> None:
     """A sub-agent's `max_sessions` caps how many of it work for one parent at a time."""
-    if most := agent.delegation.max_sessions:
+    if most:
         at_work = Dispatch.objects.filter(
-            parent=parent, state__in=Dispatch.OPEN, agent_name=agent.name, turn=None
+            parent=parent, state__in=Dispatch.OPEN, agent_name=agent_name, turn=None
         )
         if len(set(at_work.values_list("child", flat=True)) - {child and child.id}) >= most:
             raise LimitExceeded(
-                f"The limit max_sessions ({most}) of {agent.name} is reached. "
+                f"The limit max_sessions ({most}) of {agent_name} is reached. "
                 "Wait for one of them to finish."
             )
 
@@ -47,7 +44,7 @@ def fits(field: str, value: Json) -> bool:
     return len(to_json(value)) <= MAX_CHARACTERS[field]
 
 
-def require_fit(field: str, value: Json) -> None:
+def check_size(field: str, value: Json) -> None:
     if not fits(field, value):
         raise Invalid(
             f"{field}: a session's may have {MAX_CHARACTERS[field]:,} characters together, as JSON."

@@ -8,7 +8,7 @@ from omnigent.core.text import Json, cut
 from sessions_app.models import Item, WholeOutput
 
 READER = "sys_read_output"
-MAX_OUTPUT = 32_000_000  # Characters. What a tool gives beyond them is dropped.
+MAX_OUTPUT = 32_000_000  # Characters. The rest of a longer output is dropped.
 MAX_INLINE = 100_000  # In an item, and so in events and snapshots.
 
 
@@ -16,7 +16,7 @@ def bounded(output: str) -> str:
     return cut(output, MAX_OUTPUT, f"; only the first {MAX_OUTPUT} are kept")
 
 
-def pointer(output_id: str, offset: int) -> str:
+def read_more_hint(output_id: str, offset: int) -> str:
     return f"; read on with {READER}(output_id={output_id}, offset={offset})"
 
 
@@ -24,8 +24,8 @@ def head_length(limit: int) -> int:
     return limit - limit // 4
 
 
-def ends(text: str, limit: int, advice: str = "", total: int | None = None) -> str:
-    """`text` without its middle. If that is gone already, `total` is the length that it had."""
+def head_and_tail(text: str, limit: int, advice: str = "", total: int | None = None) -> str:
+    """`text` without its middle. `total` is the original length, if it was cut before."""
     total = total or len(text)
     if total <= limit:
         return text
@@ -34,11 +34,11 @@ def ends(text: str, limit: int, advice: str = "", total: int | None = None) -> s
 
 
 def item_data(call_id: str, output: str) -> Json:
-    data: Json = {"call_id": call_id, "output": ends(output, MAX_INLINE)}
+    data: Json = {"call_id": call_id, "output": head_and_tail(output, MAX_INLINE)}
     return data | ({"total_chars": len(output)} if len(output) > MAX_INLINE else {})
 
 
-def keep_whole(outputs: Iterable[tuple[Item, str]]) -> None:
+def store_full_text(outputs: Iterable[tuple[Item, str]]) -> None:
     """Store each output that its item holds only in part."""
     # By id: given the item, the two would refer to each other, and stay until the collector runs.
     WholeOutput.objects.bulk_create(
@@ -51,15 +51,15 @@ def length(data: Json) -> int:
 
 
 def read(item_id: str, data: Json, offset: int = 0, limit: int = 2 * MAX_OUTPUT) -> str:
-    """A stretch of an item's whole output."""
+    """Part of an item's full output."""
     if "total_chars" not in data:
         return data["output"][offset : offset + limit]
     stretch = Substr("text", min(offset, length(data)) + 1, limit)
     return WholeOutput.objects.values_list(stretch, flat=True).get(item__id=item_id)
 
 
-def restore(rows: list[Json]) -> list[Json]:
-    """The first of these items' rows, each with its whole output: as many as fit in one answer."""
+def with_full_text(rows: list[Json]) -> list[Json]:
+    """As many of these item rows as fit in one API response, each with its full output."""
     room = MAX_OUTPUT
     for number, row in enumerate(rows):
         if "total_chars" in row["data"]:

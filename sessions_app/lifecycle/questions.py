@@ -3,9 +3,10 @@
 from django.db.models import QuerySet
 
 from omnigent.core.prepared import prepared
-from sessions_app.lifecycle import calls, elicitations, reports, rulings, scheduling, transcript
+from omnigent.core.text import Json
+from sessions_app.lifecycle import calls, elicitations, hooks, inputs, task_results
 from sessions_app.lifecycle.tree import Tree, write
-from sessions_app.models import Call, Dispatch, Elicitation, Session, Turn
+from sessions_app.models import Call, CallOutcome, Dispatch, Elicitation, Session
 
 ANSWER_SCHEMA = {
     "type": "object",
@@ -42,35 +43,37 @@ def answers_to(call: Call) -> list[object]:
 def ask_parent(tree: Tree, call: Call, task: Dispatch | None, question: str) -> None:
     """Wake the parent with a child's question. If the parent cannot answer, ask a person."""
     queued = Dispatch.objects.filter(child=call.turn.session_id, state=Dispatch.State.WAITING)
-    if task is None or task.blocking or queued.filter(form__in=Dispatch.BLOCKING).exists():
+    is_blocked = queued.filter(form__in=Dispatch.BLOCKING).exists()
+    if task is None or task.parent_id is None or task.blocking or is_blocked:
         ask_person(tree, call, question)
         return
     write(call, question=question)
     parent = tree.session(task.parent_id)
-    if not rulings.defer(tree, parent, call.id):
-        put(tree, task, question)
-    scheduling.wake(tree, parent, notice=True)
-
-
-def put(tree: Tree, task: Dispatch, question: str, turn: Turn | None = None) -> None:
-    """Show the parent the question of the child that works on `task`."""
-    notice = reports.question(task, question)
-    transcript.add_input(tree, tree.session(task.parent_id), notice, turn=turn)
+    about: Json = {"sender": task.child_id, "reply_to": task, "question": call}
+    if hooks.withholds_child_text.send(tree, parent):
+        inputs.add(tree, parent, inputs.Kind.QUESTION, **about)
+    else:
+        inputs.deliver(
+            tree, parent, task_results.question(task, question), inputs.Kind.QUESTION, **about
+        )
 
 
 def answer(tree: Tree, child: Session, text: str) -> bool:
-    """Give a child's oldest open question its parent's answer. False if it has none."""
-    call = open_ones().filter(turn_id=child.active_turn_id).first()
-    if call is None:
+    """Give a child's oldest open question its parent's answer.
+
+    False if it has none that the parent has read: the text was then written about something else.
+    """
+    call = open_questions().filter(turn_id=child.active_turn_id).first()
+    if call is None or inputs.is_unread(call, str(child.parent_id)):
         return False
     for asked in elicitations.pending().filter(call=call):
         elicitations.close(tree, asked, Elicitation.State.CANCEL)
-    calls.settle(tree, call, text)
+    calls.settle(tree, call, text, CallOutcome.COMPLETED)
     return True
 
 
 def escalate(tree: Tree, parent: Session, child: Session | None = None) -> None:
-    """The parent has come to rest, or is blocked on `child`: what it left goes to a person."""
+    """Ask a person what the parent left unanswered, now that it is idle or waits for `child`."""
     for call in _left_to(parent.id):
         if child is None or call.turn.session_id == child.id:
             ask_person(tree, call, str(call.question))
@@ -78,9 +81,9 @@ def escalate(tree: Tree, parent: Session, child: Session | None = None) -> None:
 
 @prepared
 def _left_to(parent_id: str) -> QuerySet[Call]:
-    left = open_ones().filter(turn__session__parent_id=parent_id)
+    left = open_questions().filter(turn__session__parent_id=parent_id)
     return left.exclude(elicitations__kind=Elicitation.Kind.QUESTION)
 
 
-def open_ones() -> QuerySet[Call]:
+def open_questions() -> QuerySet[Call]:
     return Call.objects.filter(state=Call.State.WAITING, question__isnull=False).order_by("id")

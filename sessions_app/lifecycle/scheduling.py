@@ -1,10 +1,8 @@
-"""Making turns and putting them on a runner's queue."""
+"""Starting and closing turns, and putting them on a runner's queue."""
 
 import random
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Any
 
 from celery import current_app
 from django.conf import settings
@@ -13,11 +11,13 @@ from django.utils import timezone
 
 from omnigent.core.bus import bus
 from omnigent.core.errors import Unavailable
-from omnigent.core.prepared import insert, prepared
+from omnigent.core.prepared import insert, new, prepared
 from omnigent.core.text import Json
 from sessions_app import wire
-from sessions_app.lifecycle.tree import Tree, write
-from sessions_app.models import Runner, Session, Turn
+from sessions_app.lifecycle import hooks, inputs, phases
+from sessions_app.lifecycle.tree import Tree
+from sessions_app.models import Dispatch, Outcome, PendingInput, Runner, Session, Turn
+from sessions_app.wire import events
 
 RUN_TURN = "run_turn"
 SHARED_QUEUE = "turns"
@@ -28,6 +28,11 @@ def turn_in_state(turn_id: str, state: str) -> QuerySet[Turn]:
     return Turn.objects.filter(id=turn_id, state=state)
 
 
+@prepared
+def turn_by_id(turn_id: str) -> QuerySet[Turn]:
+    return Turn.objects.filter(id=turn_id)
+
+
 def queue_of(runner_id: str | None) -> str:
     return f"turns.{runner_id}" if runner_id else SHARED_QUEUE
 
@@ -36,105 +41,87 @@ def lease_end() -> datetime:
     return timezone.now() + timedelta(seconds=settings.LEASE_SECONDS)
 
 
-def set_status(
-    tree: Tree, session: Session, status: str, task_status: str | None, error: Json | None = None
-) -> None:
-    """The one place that writes a status. The session's stream and its parent's hear of it."""
-    if session.paused and task_status in (Session.Task.LAUNCHING, Session.Task.IN_PROGRESS):
-        status, error = Session.Status.FAILED, error or session.error  # It keeps saying why.
-    elif session.paused:
-        tree.change(session, paused=False)
-    before = (session.status, session.task_status)
-    tree.change(session, status=status, task_status=task_status, error=error)
-    if status != before[0]:
-        tree.emit(
-            session,
-            "session.status",
-            status=status,
-            response_id=session.active_turn_id,
-            error=error,
-        )
-    if session.parent_id and (status, task_status) != before:
-        tree.emit(
-            tree.session(session.parent_id),
-            "session.child_session.updated",
-            child_session_id=session.id,
-            child=wire.child_row(session),
-        )
-
-
-def bind(tree: Tree, session: Session) -> bool:
+def assign_runner(tree: Tree, session: Session) -> bool:
     """Give a session a live runner, its root's or one that is not busy, if there is any."""
     live = Runner.loads()
     if session.runner_id in live or not live:
         return bool(live)
     chosen = tree.root.runner_id
     if chosen not in live:
-        # By lot, since loads are seconds old: a burst would all go to the one that was least busy.
+        # At random, because loads are seconds old: a burst would all go to the least busy one.
         (chosen,) = random.choices(list(live), [1 / (load + 10) for load in live.values()])
-    for member in tree.subtree(tree.root):
-        if member.runner_id not in live:
-            tree.change(member, runner_id=chosen, updated_at=member.updated_at)
+    tree.change(tree.root, runner_id=chosen, updated_at=tree.root.updated_at)
+    if tree.root.tree_size > 1:
+        tree.flush()
+        unbound = Session.objects.filter(root=tree.root).exclude(runner_id__in=live)
+        tree.change_all(list(unbound.values_list("id", flat=True)), runner_id=chosen)
     return True
 
 
 def require_runner(tree: Tree, session: Session) -> None:
-    if not session.busy and not session.outside and not bind(tree, session):
+    if not session.busy and not session.outside and not assign_runner(tree, session):
         raise Unavailable(
             "No runner is online. The `runner` command starts one.", code="runner_unavailable"
         )
 
 
-def wake(tree: Tree, session: Session, **unseen: Any) -> None:
-    """Give the session's new input a response: now, or after the one in progress.
-
-    `unseen` says what came (`message`, `notice`, `aside`, `compact`) and what it brings (`tools`,
-    `model`). An aside, such as a timer's beat, does not hold back the result of a task.
-    """
-    brought = {key: value for key, value in unseen.items() if value}
-    tree.change(session, unseen=session.unseen | brought)
-    if session.active_turn_id is None and not session.outside:
-        start_turn(tree, session)
-
-
-def already_knows(tree: Tree, session: Session) -> None:
-    """The notices that wait for the session's next turn tell it nothing new."""
-    if "notice" in session.unseen:
-        unseen = session.unseen | {"aside": True}
-        del unseen["notice"]
-        tree.change(session, unseen=unseen)
-
-
-@contextmanager
-def own_doing(tree: Tree, session: Session) -> Iterator[None]:
-    """For a tool call with which a session ends its children's work."""
-    has_news = "notice" in session.unseen
-    yield
-    if not has_news:
-        already_knows(tree, session)
-
-
-def start_turn(tree: Tree, session: Session) -> None:
-    compaction = Turn.Compaction.FIRST if len(session.unseen) > 1 else Turn.Compaction.ONLY
-    turn = Turn(
+def start_turn(
+    tree: Tree,
+    session: Session,
+    pending: Sequence[PendingInput],
+    taken: Sequence[PendingInput],
+    task: Dispatch | None,
+) -> None:
+    """Queue a turn that answers `taken`, which is all or part of the session's `pending` input."""
+    turn = new(
+        Turn,
         session_id=session.id,
+        task=task,
         round=session.round + 1,
         agent_version=session.agent.version,
-        model_override=session.unseen.get("model"),
-        compaction=compaction if "compact" in session.unseen else None,
-        client_tools=session.unseen.get("tools", []),
         due_at=tree.now,
+        phases=phases.initial(tree),
     )
+    for each in taken:
+        turn.model_override = each.model_override or turn.model_override
+        turn.client_tools = each.client_tools or turn.client_tools
+    if any(each.kind == inputs.Kind.COMPACT for each in taken):
+        has_more = any(map(inputs.needs_answer, taken))
+        turn.compaction = Turn.Compaction.FIRST if has_more else Turn.Compaction.ONLY
     insert(turn)
-    tree.change(session, round=turn.round, unseen={}, active_turn_id=turn.id)
-    task = Session.Task.LAUNCHING if turn.round == 1 else Session.Task.IN_PROGRESS
-    set_status(tree, session, Session.Status.RUNNING, task)
+    inputs.open_round(tree, session, pending, taken)
+    tree.change(session, active_turn_id=turn.id)
     enqueue(tree, session, turn)
+
+
+def close_turn(
+    tree: Tree,
+    turn: Turn,
+    outcome: Outcome,
+    *,
+    state: str | None = None,
+    result: str | None = None,
+    error: Json | None = None,
+) -> None:
+    """End an open turn. Its `state` is that of the same name as `outcome`, unless one is given."""
+    state = state or Turn.State(outcome)
+    ended: Json = {"outcome": outcome, "result": result, "error": error}
+    phases.move_turn(tree, turn, state, **ended, due_at=None, finished_at=tree.now)
+    hooks.turn_ended.send(tree, turn)
+    if turn.background:
+        return
+    session, failure = tree.session(turn.session_id), error if state == Turn.State.FAILED else None
+    tree.change(session, active_turn_id=None)
+    tree.touch(session)
+    if failure or turn.compaction != Turn.Compaction.ONLY:  # A summary is no piece of work.
+        tree.record_ending(session, outcome, failure)
+    response = wire.response_object(session, turn, state, failure)
+    tree.emit(session, events.ENDINGS[state](response))
 
 
 def requeue(tree: Tree, turn: Turn) -> None:
     """Hand an open turn to a runner again. Whoever held it can write no more."""
-    write(turn, state=Turn.State.QUEUED, due_at=tree.now)
+    phases.move_turn(tree, turn, Turn.State.QUEUED, due_at=tree.now, error=None)
     enqueue(tree, tree.session(turn.session_id), turn)
 
 
@@ -145,8 +132,11 @@ def resume(tree: Tree, turn_id: str) -> None:
 
 
 def enqueue(tree: Tree, session: Session, turn: Turn) -> None:
+    tree.known_turns[turn.id] = turn
+
     def send() -> None:
         job = (tree.root.owner_id, tree.root.id, turn.id)
-        current_app.send_task(RUN_TURN, job, queue=queue_of(session.runner_id))
+        queue = queue_of(session.runner_id)
+        current_app.send_task(RUN_TURN, job, queue=queue, argsrepr=turn.id, kwargsrepr="")
 
     tree.after_commit(lambda: bus().attempt(send))

@@ -3,20 +3,28 @@
 from typing import Any
 
 from django.contrib.auth.models import User
-from django.db.models import QuerySet
+from django.db.models import Count, QuerySet
+from django.db.models.functions import Substr
 
-from files import blobs
-from files.models import File
 from omnigent.core.errors import Conflict, Invalid, NotFound
-from omnigent.core.prepared import insert, prepared
+from omnigent.core.prepared import insert, new, prepared
 from omnigent.core.text import Json
-from sessions_app import content, workspaces
-from sessions_app.agents.spec import AgentSpec
-from sessions_app.coordination import presence
-from sessions_app.lifecycle import budgets, endings, limits, messages, scheduling, transcript
-from sessions_app.lifecycle.tree import Tree, locked, planted, sweep
-from sessions_app.models import Agent, Event, Runner, Session
-from sessions_app.policies import rules
+from sessions_app import content
+from sessions_app.lifecycle import (
+    budgets,
+    engine,
+    hooks,
+    inputs,
+    limits,
+    messages,
+    purging,
+    stopping,
+    transcript,
+)
+from sessions_app.lifecycle.transactions import locked, new_tree, sweep
+from sessions_app.lifecycle.tree import Tree
+from sessions_app.models import Agent, Runner, Session
+from sessions_app.wire import events
 
 History = list[tuple[str, Json]]
 
@@ -37,32 +45,29 @@ def create(
     history = history or []
     if any(content.file_ids(data) for _, data in history):
         raise Invalid("initial_items cannot name files: a new session has none yet.")
-    if (path := fields.get("workspace")) and not (parent and path == parent.root.workspace):
-        fields["folder"] = workspaces.own_folder(owner, path)
-        if parent:
-            raise Invalid("workspace: a child works in its parent's; leave the field out.")
     if parent is None:
         session = _new(agent, owner_id=owner.pk, **fields)
-        with planted(session) as tree:
+        with new_tree(session) as tree:
             _seed(tree, session, history)
         return session
     with locked(parent.root_id) as tree:
         session = spawn(tree, tree.session(parent.id), agent, **fields)
         _seed(tree, session, history, owner.username)
         if session.runner_id and history and history[-1][1].get("role") == "user":
-            scheduling.wake(tree, session, message=True)
+            inputs.add(tree, session, inputs.Kind.MESSAGE, sender=owner.username)
     return session
 
 
 def _seed(tree: Tree, session: Session, history: History, author: str | None = None) -> None:
-    transcript.seed(session, history, author)
+    transcript.add_initial_items(tree, session, history, author)
     if first := next((data for _, data in history if data.get("role") == "user"), None):
-        messages.entitle(tree, session, first)
+        messages.set_default_title(tree, session, first)
 
 
 def spawn(tree: Tree, parent: Session, agent: Agent, **fields: Any) -> Session:
     """A child with its parent's runner and variables, and none of its transcript."""
-    limits.require_room(tree, parent)
+    parent.require_visible()
+    limits.check_tree_limits(tree, parent)
     budgets.require_budget_only(fields.get("limits", {}))
     child = _new(
         agent,
@@ -72,41 +77,42 @@ def spawn(tree: Tree, parent: Session, agent: Agent, **fields: Any) -> Session:
         depth=parent.depth + 1,
         runner_id=parent.runner_id,
         **fields
-        | {"workspace": parent.workspace}
+        | {"workspace": parent.workspace, "confined": parent.confined or fields.get("confined")}
         | {"variables": parent.variables | fields.get("variables", {})},
     )
     _require_free(parent.id, child.title)
-    for above in reversed(rules.agents_over(child, tree.root, None)):
-        child.labels = above.labels | child.labels  # Their policies' conditions read these.
+    hooks.child_creating.send(tree, child)
     if child.model_override is None and (own := child.spec().executor).model is None:
         theirs = parent.spec().executor
-        if own.harness == theirs.harness:
+        if own.shares_models_with(theirs):
             child.model_override = parent.model_override or theirs.model
     insert(child)
+    tree.index_title(child, child.title)
     tree.change(tree.root, tree_size=tree.root.tree_size + 1)
     tree.emit(
         parent,
-        "session.created",
-        child_session_id=child.id,
-        agent_id=child.agent_id,
-        parent_session_id=parent.id,
-        title=child.title,
+        events.ChildCreated(
+            child_session_id=child.id,
+            agent_id=child.agent_id,
+            parent_session_id=parent.id,
+            title=child.title,
+        ),
     )
     return tree.adopt(child)
 
 
 def _new(agent: Agent, **fields: Any) -> Session:
-    session = Session(agent=agent, **fields)
-    spec: AgentSpec | None = agent.definition().spec
-    if spec and session.sub_agent_name:
-        spec = spec.sub_agent(session.sub_agent_name)
+    session = new(Session, agent=agent, **fields)
+    Session.check_ceilings(session.limits)
+    top = agent.definition().spec
+    spec = top.sub_agent(session.sub_agent_name) if session.sub_agent_name else top
     if spec is None:
         raise NotFound(f"{agent.name} has no sub-agent named {session.sub_agent_name}.")
     session.labels = spec.labels | session.labels
     if not session.is_subtask:
         session.variables = spec.variables | session.variables
-    limits.require_fit("labels", session.labels)
-    limits.require_fit("variables", session.variables)
+    limits.check_size("labels", session.labels)
+    limits.check_size("variables", session.variables)
     return session
 
 
@@ -120,12 +126,18 @@ def open_child(tree: Tree, parent_id: str, title: str) -> Session | None:
     return found and tree.adopt(found)
 
 
-def free_title(parent: Session, name: str) -> str:
+@prepared
+def _count_titled(parent_id: str, length: int, stem: str) -> QuerySet[Session, int]:
+    siblings = Session.objects.filter(parent_id=parent_id).alias(stem=Substr("title", 1, length))
+    counted = siblings.filter(stem=stem).values("parent").annotate(count=Count("*"))
+    return counted.values_list("count", flat=True)
+
+
+def unused_title(parent: Session, name: str) -> str:
     """`name:name-N`, counting from 1 for each parent and name."""
     stem = f"{name}:{name}-"
-    siblings = Session.objects.filter(parent=parent)
-    number = siblings.filter(title__startswith=stem).count() + 1
-    while siblings.filter(title=f"{stem}{number}", closed=False).exists():
+    number = (_count_titled.first(parent.id, len(stem), stem) or 0) + 1
+    while _titled(parent.id, f"{stem}{number}"):
         number += 1
     return f"{stem}{number}"
 
@@ -144,38 +156,43 @@ def update(tree: Tree, session: Session, **fields: Any) -> None:
         raise Invalid(f"No runner is registered as {fields['runner_id']}; see GET /v1/runners.")
     labels = session.labels | fields.get("labels", {})
     if labels != session.labels:
-        limits.require_fit("labels", labels)
+        limits.check_size("labels", labels)
     tree.change(session, **fields | {"labels": labels})
     tree.flush()
     if fields.get("archived"):
-        presence.end(tree, session)
+        hooks.session_archived.send(
+            tree, session
+        )  # First, so that the stop halts no session that runs outside.
+        if session.parent_id is None:
+            stopping.stop(tree, session, "The session was archived.")
     if renamed and session.title:
-        tree.emit(session, "session.title", title=session.title)
+        tree.emit(session, events.TitleChanged(title=session.title))
     if fields.get("model_override"):
-        tree.emit(session, "session.model", model=session.model_override)
+        tree.emit(session, events.ModelChanged(model=session.model_override))
 
 
 def close(tree: Tree, child: Session) -> None:
     """Stop a child for good. It keeps its transcript, and its title can be used again."""
-    endings.stop(tree, child, "The session was closed.")
+    stopping.stop(tree, child, "The session was closed.")
     tree.change(child, closed=True, labels=child.labels | {"omnigent.closed": "true"})
     tree.flush()
 
 
 def delete(tree: Tree, session: Session) -> None:
-    """Stop and remove a session with its descendants and their files."""
-    endings.stop(tree, session, "The session was deleted.")
-    ids = [member.id for member in tree.subtree(session)]
-    if session.parent_id:
-        tree.change(tree.root, tree_size=tree.root.tree_size - len(ids))
-        tree.emit(tree.session(session.parent_id), "session.deleted", child_session_id=session.id)
-    tree.flush()
-    keys = list(File.objects.filter(session__in=ids).values_list("blob", flat=True))
-    Event.objects.filter(root=tree.root, session_id__in=ids).delete()
-    Session.objects.filter(id__in=ids).delete()
-    tree.after_commit(lambda: blobs.release(keys))
-    tree.after_commit(lambda: workspaces.free(session.root_id, ids))
-    tree.recheck_streams()
+    """Stop and hide a session with its descendants. They are removed after the commit."""
+    if session.hidden != Session.Hidden.DELETED:
+        stopping.stop(tree, session, "The session was deleted.")
+        engine.advance(tree)
+        ids = [session.id, *session.descendant_ids()]
+        if session.parent_id:
+            tree.change(tree.root, tree_size=tree.root.tree_size - len(ids))
+            parent = tree.session(session.parent_id)
+            tree.emit(parent, events.ChildDeleted(child_session_id=session.id))
+        tree.flush()
+        tree.change_all(ids, hidden=Session.Hidden.DELETED, closed=True)  # Frees the title.
+        hooks.sessions_deleted.send(tree, ids)
+        tree.recheck_streams()
+    tree.after_commit(lambda: purging.purge(session.root_id))
 
 
 def delete_all(sessions: QuerySet[Session]) -> None:

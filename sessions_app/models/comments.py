@@ -19,6 +19,9 @@ class Comment(models.Model):
     start_index = models.PositiveBigIntegerField(help_text="In characters, from 0.")
     end_index = models.PositiveBigIntegerField()
     anchor_content = models.TextField(null=True, blank=True, help_text="The text in that range.")
+    content_id = models.CharField(
+        max_length=40, null=True, blank=True, help_text="The file as it was, in the snapshots."
+    )
     status = models.CharField(max_length=9, choices=Status, default=Status.DRAFT)
     created_by = models.CharField(max_length=150)
     created_at = models.DateTimeField(default=timezone.now)

@@ -1,4 +1,4 @@
-"""What is written in an environment. It outlives the session that wrote it."""
+"""The entries of an environment's record. They outlive the session that wrote them."""
 
 from django.contrib.auth.models import User
 from django.db import models
@@ -65,7 +65,7 @@ class Fact(Signed):
 
 
 class Rule(Signed):
-    """Stands in all the environments of its owner."""
+    """A rule that applies in all the environments of its owner."""
 
     owner = models.ForeignKey(User, models.CASCADE, related_name="+")
 
@@ -76,7 +76,7 @@ class Report(Signed):
 
 
 class Question(Signed):
-    """An environment's side of an elicitation, through which it is answered."""
+    """A question in an environment. It is answered through its elicitation."""
 
     environment = models.ForeignKey(Environment, models.CASCADE, related_name="questions")
     elicitation = models.OneToOneField(Elicitation, models.CASCADE, related_name="question")

@@ -1,4 +1,4 @@
-"""A line of work, and the agents that are in it."""
+"""Environments, and the records of the sessions in them."""
 
 from datetime import timedelta
 
@@ -9,8 +9,8 @@ from django.utils import timezone
 from omnigent.core.ids import new_id
 from sessions_app.models.sessions import Session
 
-ALIVE = timedelta(minutes=10)  # How long an outside session counts as alive once it was heard.
-COMMAND = timedelta(minutes=30)  # How long a running command excuses silence.
+ALIVE = timedelta(minutes=10)  # An outside session is alive this long after it reports.
+COMMAND = timedelta(minutes=30)  # A running command keeps a silent session alive this long.
 QUIET = timedelta(minutes=60)
 
 
@@ -18,7 +18,7 @@ class Environment(models.Model):
     id = models.CharField(primary_key=True, max_length=32, default=new_id, editable=False)
     name = models.CharField(max_length=120, unique=True)
     owner = models.ForeignKey(User, models.PROTECT, related_name="+")
-    # One column, and unique: an environment has one seat, and a session sits in one.
+    # One-to-one: an environment has one holder, and a session holds one environment.
     seat = models.OneToOneField(
         "AgentRecord", models.SET_NULL, null=True, blank=True, related_name="+"
     )
@@ -33,7 +33,7 @@ class Environment(models.Model):
 
     @property
     def holder(self) -> "AgentRecord | None":
-        """The dead hold nothing. If one revives before its seat is taken, it holds again."""
+        """The seated session, if it is alive. It holds again if it revives and is still seated."""
         return self.seat if self.seat and self.seat.alive else None
 
 
@@ -46,7 +46,7 @@ class FormerName(models.Model):
 
 
 class Membership(models.Model):
-    """The owner has one too."""
+    """A user's membership of an environment. The owner has one too."""
 
     environment = models.ForeignKey(Environment, models.CASCADE, related_name="memberships")
     user = models.ForeignKey(User, models.CASCADE, related_name="+")
@@ -65,7 +65,7 @@ class Membership(models.Model):
 
 
 class AgentRecord(models.Model):
-    """What is known of a session beyond its own row. Its status is derived, so never stale."""
+    """A session's activity and environment. Its status is derived, so it is never stale."""
 
     session = models.OneToOneField(Session, models.CASCADE, primary_key=True, related_name="record")
     dispatcher = models.ForeignKey(
@@ -126,7 +126,7 @@ class AgentRecord(models.Model):
 
 
 class Hold(models.Model):
-    """An eviction, which blocks the session's writes until it is bound again."""
+    """An eviction, which blocks the session's writes until it joins an environment again."""
 
     record = models.OneToOneField(AgentRecord, models.CASCADE, primary_key=True, related_name="+")
     environment = models.ForeignKey(Environment, models.CASCADE, related_name="holds")
@@ -142,7 +142,7 @@ class Hold(models.Model):
 
 
 class Grant(models.Model):
-    """A session's loan of an environment to all its sub-agents."""
+    """Permission for all of a session's sub-agents to write in an environment."""
 
     record = models.ForeignKey(AgentRecord, models.CASCADE, related_name="grants", db_index=False)
     environment = models.ForeignKey(Environment, models.CASCADE, related_name="grants")

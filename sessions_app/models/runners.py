@@ -10,6 +10,9 @@ from omnigent.core.prepared import prepared
 
 class Runner(models.Model):
     id = models.CharField(primary_key=True, max_length=200)
+    # Not null and with no default in the database, so a runner of the first release, which does
+    # not know this column, cannot report itself as online after an upgrade.
+    version = models.CharField(max_length=32, default="")
     hostname = models.CharField(max_length=255)
     harnesses = models.JSONField(default=list)
     load = models.PositiveIntegerField(

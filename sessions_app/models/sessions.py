@@ -1,14 +1,24 @@
 """One conversation with one agent, and its place in a tree."""
 
+from collections.abc import Collection
+
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import models
 from django.utils import timezone
 
-from omnigent.core.errors import Refusal
+from omnigent.core.errors import Conflict, NotFound, Refusal
 from omnigent.core.ids import new_id
 from omnigent.core.text import Json
-from sessions_app.agents.spec import AgentSpec
+from sessions_app.agents import ceilings
+from sessions_app.agents.spec import MAX_TREE_DEPTH, AgentSpec
 from sessions_app.models.agents import Agent
+from sessions_app.models.outcomes import Outcome
+
+
+class VisibleSessions(models.Manager["Session"]):
+    def get_queryset(self) -> models.QuerySet["Session"]:
+        return super().get_queryset().filter(hidden=None)
 
 
 class Session(models.Model):
@@ -26,6 +36,14 @@ class Session(models.Model):
         COMPLETED = "completed"
         FAILED = "failed"
         CANCELLED = "cancelled"
+
+    class Hidden(models.TextChoices):
+        """Why nobody may see it. Both take many transactions."""
+
+        COPYING = "copying"  # A fork that is not complete.
+        DELETED = "deleted"
+
+    BUSY = models.Q(status__in=(Status.RUNNING, Status.WAITING)) | models.Q(paused=True)
 
     id = models.CharField(primary_key=True, max_length=32, default=new_id, editable=False)
     owner = models.ForeignKey(User, models.PROTECT, related_name="sessions", db_index=False)
@@ -50,6 +68,9 @@ class Session(models.Model):
     folder = models.TextField(
         null=True, blank=True, help_text="An admin's, that the tree works in."
     )
+    repository = models.JSONField(
+        null=True, blank=True, help_text="On a root: what its workspace was cloned from."
+    )
     external_session_id = models.CharField(max_length=200, null=True, blank=True)
     outside = models.CharField(
         max_length=32,
@@ -60,29 +81,40 @@ class Session(models.Model):
     runner_id = models.CharField(max_length=200, null=True, blank=True)
     archived = models.BooleanField(default=False)
     closed = models.BooleanField(default=False)
+    hidden = models.CharField(max_length=7, choices=Hidden, null=True, blank=True)
+    confined = models.BooleanField(
+        null=True,
+        blank=True,
+        help_text="An editor added it, so it reaches no more than its parent.",
+    )
     commented = models.BooleanField(default=False, help_text="It has review comments.")
 
+    preview = models.TextField(null=True, blank=True)
+
+    # Derived from other rows by `lifecycle.status`, and stored so that lists can filter on them.
     status = models.CharField(max_length=8, choices=Status, default=Status.IDLE)
+    outcome = models.CharField(
+        max_length=12, choices=Outcome, null=True, blank=True, help_text="Empty while it works."
+    )
     task_status = models.CharField(max_length=12, choices=Task, null=True, blank=True)
     paused = models.BooleanField(default=False, help_text="Has work, and waits for more budget.")
     error = models.JSONField(null=True, blank=True)
-    preview = models.TextField(null=True, blank=True)
 
-    # Turns are numbered. Input is stored for the round after the latest, which fixes what each
-    # turn sees. `unseen` is what that input asks of the next turn, and empty if it needs none.
+    # How its latest work ended. A stop or a denied message can end work that has no turn.
+    last_outcome = models.CharField(max_length=12, choices=Outcome, null=True, blank=True)
+    last_error = models.JSONField(null=True, blank=True)
+    stopping = models.BooleanField(default=False, help_text="A stop has yet to reach it.")
+
+    # The model reads items up to this round. New input is stored for the round after.
     round = models.PositiveIntegerField(default=0)
-    unseen = models.JSONField(default=dict, blank=True)
     active_turn_id = models.CharField(max_length=40, null=True, blank=True)
 
+    has_runs = models.BooleanField(default=False, help_text="Spares other roots the query for one.")
+
     policy_state = models.JSONField(default=dict, blank=True)
-    # These three spare a session with no policies every query about them.
+    # These two spare a session with no policies every query about them.
     has_rulings = models.BooleanField(default=False)
     policy_edits = models.PositiveIntegerField(default=0, help_text="On a root: in its tree.")
-    unscreened = models.JSONField(
-        default=dict,
-        blank=True,
-        help_text="Children's results and questions, with the round of each.",
-    )
 
     usage = models.JSONField(default=dict, blank=True, help_text="By model, with descendants.")
     context_tokens = models.PositiveBigIntegerField(null=True, blank=True)
@@ -92,9 +124,15 @@ class Session(models.Model):
     tree_size = models.PositiveIntegerField(default=1)
     last_event = models.PositiveBigIntegerField(default=0)
     pruned_event = models.PositiveBigIntegerField(default=0)
+    traceparent = models.CharField(
+        max_length=55, null=True, blank=True, help_text="On a root: the trace that it continues."
+    )
 
     created_at = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(default=timezone.now)
+
+    objects = VisibleSessions()
+    with_hidden = models.Manager["Session"]()
 
     class Meta:
         constraints = [
@@ -102,14 +140,31 @@ class Session(models.Model):
                 fields=["parent", "title"],
                 condition=models.Q(closed=False, parent__isnull=False),
                 name="one_open_child_per_title",
-            )
+            ),
+            models.CheckConstraint(
+                condition=models.Q(outcome=None) | models.Q(status__in=("idle", "failed")),
+                name="no_outcome_while_at_work",
+            ),
         ]
         indexes = [
             models.Index(fields=["owner", "depth", "created_at", "id"]),
             models.Index(fields=["owner", "depth", "updated_at", "id"]),
             models.Index(fields=["parent", "created_at", "id"]),
             models.Index(
+                fields=["owner", "depth", "outcome", "updated_at"],
+                condition=models.Q(outcome="failed"),
+                name="failed",
+            ),
+            models.Index(
                 fields=["owner", "paused", "root"], condition=models.Q(paused=True), name="paused"
+            ),
+            models.Index(
+                fields=["root", "-depth", "id"], condition=models.Q(stopping=True), name="stopping"
+            ),
+            models.Index(
+                fields=["hidden", "root", "-depth", "id"],
+                condition=models.Q(hidden__isnull=False),
+                name="hidden",
             ),
         ]
 
@@ -119,6 +174,10 @@ class Session(models.Model):
     @property
     def busy(self) -> bool:
         return self.paused or self.status in (self.Status.RUNNING, self.Status.WAITING)
+
+    @property
+    def takes_tasks(self) -> bool:
+        return self.parent_id is not None or self.has_runs
 
     @property
     def agent_name(self) -> str:
@@ -135,10 +194,27 @@ class Session(models.Model):
                 f"{spec.name} no longer has a sub-agent named {self.sub_agent_name}.",
                 code="session_agent_missing",
             )
-        if self.harness_override in found.executor.allowed_harnesses:
-            executor = found.executor.model_copy(update={"harness": self.harness_override})
-            return found.model_copy(update={"executor": executor})
-        return found.for_subtask() if self.is_subtask else found
+        executor = found.executor
+        if is_overridden := self.harness_override in executor.allowed_harnesses:
+            executor = executor.model_copy(update={"harness": self.harness_override})
+        if executor.model is None and (above := spec.executor_above(self.sub_agent_name or "")):
+            executor = executor.with_endpoint_of(above)
+        if executor is not found.executor:
+            found = found.model_copy(update={"executor": executor})
+        return found.for_subtask() if self.is_subtask and not is_overridden else found
+
+    def require_visible(self) -> None:
+        """For a session read under its tree's lock: it may have been deleted since it was found."""
+        if self.hidden:
+            raise NotFound(f"Session {self.id} not found.")
+
+    def require_open(self) -> None:
+        """Raises `Conflict` unless it can take input."""
+        self.require_visible()
+        if self.closed:
+            raise Conflict(f"Session {self.id} is closed and takes no more messages.")
+        if self.stopping:
+            raise Conflict(f"Session {self.id} is being stopped. Try again in a moment.")
 
     def caps(self) -> Json:
         """The limits on this session with its descendants. A root also has its agent's."""
@@ -146,8 +222,29 @@ class Session(models.Model):
         both = (*inherited, *self.limits.items())
         return {name: value for name, value in both if value is not None}
 
+    @staticmethod
+    def deleted() -> models.QuerySet["Session"]:
+        """Those whose rows have yet to be removed."""
+        return Session.with_hidden.filter(hidden=Session.Hidden.DELETED)
+
+    @staticmethod
+    def check_ceilings(limits: Json) -> None:
+        """Raises `Invalid` if these limits ask for more than the operator allows."""
+        ceilings.check(limits)
+
+    def tree_limits(self) -> tuple[int, int]:
+        """How many levels of children, and how many sessions, this root's tree may have."""
+        caps = self.caps()
+        depth = min(caps.get("max_depth", settings.MAX_DEPTH), MAX_TREE_DEPTH)
+        size = caps.get("max_sessions", settings.MAX_SESSIONS)
+        return ceilings.apply("max_depth", depth), ceilings.apply("max_sessions", size)
+
     def descendant_ids(self) -> list[str]:
-        found, level = [], [self.id]
-        while level := list(Session.objects.filter(parent__in=level).values_list("id", flat=True)):
-            found += level
+        return self.ids_below([self.id])
+
+    @staticmethod
+    def ids_below(ids: Collection[str | None]) -> list[str]:
+        found: list[str] = []
+        while ids := list(Session.objects.filter(parent__in=ids).values_list("id", flat=True)):
+            found += ids
         return found

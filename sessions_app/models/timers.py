@@ -12,7 +12,6 @@ class Timer(models.Model):
     due_at = models.DateTimeField(db_index=True)
     every = models.DurationField(null=True, blank=True, help_text="Empty: it fires once.")
     note = models.TextField(blank=True)
-    fired_round = models.PositiveIntegerField(default=0, help_text="Of its latest message.")
 
     def __str__(self) -> str:
         return self.id

@@ -4,6 +4,7 @@ from django.db import models
 from django.utils import timezone
 
 from omnigent.core.ids import new_id
+from sessions_app.models.outcomes import Outcome
 from sessions_app.models.sessions import Session
 
 
@@ -18,6 +19,7 @@ class Turn(models.Model):
         QUEUED = "queued"
         RUNNING = "running"
         PARKED = "parked"  # Waits for something, and holds no thread.
+        PAUSED = "paused"  # The same, for more budget.
         COMPLETED = "completed"
         FAILED = "failed"
         CANCELLED = "cancelled"
@@ -28,11 +30,23 @@ class Turn(models.Model):
         FIRST = "first"
         ONLY = "only"
 
-    OPEN = (State.QUEUED, State.RUNNING, State.PARKED)
+    OPEN = (State.QUEUED, State.RUNNING, State.PARKED, State.PAUSED)
+    SUSPENDED = (State.PARKED, State.PAUSED)
 
     id = models.CharField(primary_key=True, max_length=40, default=response_id, editable=False)
     session = models.ForeignKey(Session, models.CASCADE, related_name="turns", db_index=False)
+    task = models.ForeignKey(
+        "Dispatch",
+        models.DO_NOTHING,
+        null=True,
+        blank=True,
+        related_name="+",
+        db_index=False,
+        db_constraint=False,
+        help_text="The session's task, if this turn works on it.",
+    )
     round = models.PositiveIntegerField()
+    steers = models.PositiveIntegerField(default=0, help_text="Each raised `round` by one.")
     background = models.BooleanField(default=False)
     agent_version = models.PositiveIntegerField()
     model_override = models.CharField(max_length=200, null=True, blank=True)
@@ -51,6 +65,17 @@ class Turn(models.Model):
     tokens = models.JSONField(default=dict, blank=True)
     held_answer = models.JSONField(null=True, blank=True, help_text="Yet to pass the policies.")
 
+    outcome = models.CharField(max_length=12, choices=Outcome, null=True, blank=True)
+    result = models.TextField(null=True, blank=True, help_text="Its finished answer to `task`.")
+    note = models.TextField(null=True, blank=True, help_text="What the server adds to `result`.")
+    error = models.JSONField(
+        null=True, blank=True, help_text="Why it failed, is paused, or added nothing to `task`."
+    )
+
+    phases = models.JSONField(
+        null=True, blank=True, help_text="For the timeline. Empty if an older release made it."
+    )
+
     created_at = models.DateTimeField(default=timezone.now)
     started_at = models.DateTimeField(null=True, blank=True)
     finished_at = models.DateTimeField(null=True, blank=True)
@@ -61,14 +86,34 @@ class Turn(models.Model):
                 fields=["session"],
                 condition=models.Q(finished_at=None, background=False),
                 name="one_open_turn_per_session",
-            )
+            ),
+            models.CheckConstraint(
+                condition=models.Q(
+                    state__in=("queued", "running", "parked", "paused"),
+                    finished_at=None,
+                    outcome=None,
+                )
+                | models.Q(
+                    state__in=("completed", "failed", "cancelled"),
+                    finished_at__isnull=False,
+                    outcome__isnull=False,
+                ),
+                name="turn_ends_with_outcome",
+            ),
         ]
         indexes = [
             models.Index(fields=["session", "state"]),
             models.Index(
                 fields=["due_at"], condition=models.Q(due_at__isnull=False), name="turn_due"
             ),
+            models.Index(
+                fields=["session"], condition=models.Q(state="paused"), name="turn_paused"
+            ),
         ]
 
     def __str__(self) -> str:
         return self.id
+
+    @property
+    def first_round(self) -> int:
+        return self.round - self.steers

@@ -1,4 +1,4 @@
-"""The process in which CEL expressions are evaluated. This file is also its program.
+"""Evaluates CEL expressions in a subprocess, which runs this file as a script.
 
 The library limits neither memory nor time, and a short expression can ask for terabytes.
 """
@@ -17,14 +17,23 @@ MAX_MEMORY = 1 << 30
 MAX_CPU_SECONDS = 2
 MAX_ANSWER = 64 << 20
 TOO_COSTLY = f"the expression needs over {MAX_CPU_SECONDS} s or {MAX_MEMORY >> 30} GiB"
+NOT_INSTALLED = (
+    "CEL is not available on this server, which lacks the package cel-expr-python "
+    "(it has no build for Python 3.15 or for Alpine Linux)"
+)
 
 
 @lru_cache(maxsize=256)
-def compiled(expression: str) -> Any:
-    from cel_expr_python import cel
-    from cel_expr_python.ext.ext_strings import ExtStrings
+def compiled(expression: str, names: tuple[str, ...] = ("event",)) -> Any:
+    try:
+        from cel_expr_python import cel
+        from cel_expr_python.ext.ext_strings import ExtStrings
+    except ImportError as error:
+        raise ValueError(NOT_INSTALLED) from error
 
-    environment = cel.NewEnv(variables={"event": cel.Type.DYN}, extensions=[ExtStrings()])
+    environment = cel.NewEnv(
+        variables=dict.fromkeys(names, cel.Type.DYN), extensions=[ExtStrings()]
+    )
     try:
         # The type checker would refuse `condition ? {...} : null`.
         return environment.compile(expression, disable_check=True)
@@ -40,9 +49,12 @@ class Evaluator:
         self._process: subprocess.Popen[bytes] | None = None
 
     def __call__(self, expression: str, event: dict[str, Any]) -> Any:
-        question = pickle.dumps((expression, event))
+        return self.evaluate(expression, {"event": event})
+
+    def evaluate(self, expression: str, variables: dict[str, Any]) -> Any:
+        question = pickle.dumps((expression, variables))
         with self._lock:
-            process = self._running()
+            process = self._ensure_process()
             assert process.stdin
             assert process.stdout
             try:
@@ -57,7 +69,7 @@ class Evaluator:
             raise answer
         return answer
 
-    def _running(self) -> subprocess.Popen[bytes]:
+    def _ensure_process(self) -> subprocess.Popen[bytes]:
         if self._process is None or self._process.poll() is not None:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", __file__],
@@ -69,13 +81,13 @@ class Evaluator:
         return self._process
 
 
-def _answer(expression: str, event: dict[str, Any]) -> bytes:
-    value = compiled(expression).eval(data={"event": event})
+def _evaluate(expression: str, variables: dict[str, Any]) -> bytes:
+    value = compiled(expression, tuple(variables)).eval(data=variables)
     if value.type().name() == "ERROR":
         raise ValueError(value.plain_value()[:2000])
     answer = pickle.dumps(value.plain_value())
     if len(answer) > MAX_ANSWER:
-        raise ValueError(f"the expression gives over {MAX_ANSWER >> 20} MiB")
+        raise ValueError(f"the expression's result is over {MAX_ANSWER >> 20} MiB")
     return answer
 
 
@@ -88,7 +100,7 @@ def _serve() -> None:
         question = pickle.load(sys.stdin.buffer)
         signal.setitimer(signal.ITIMER_PROF, MAX_CPU_SECONDS)  # Its signal ends the process.
         try:
-            answer = _answer(*question)
+            answer = _evaluate(*question)
         except MemoryError:
             return
         except Exception as error:

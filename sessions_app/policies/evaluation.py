@@ -24,14 +24,14 @@ from sessions_app.policies.verdict import Action, Phase, StateUpdate, Verdict, u
 
 log = logging.getLogger(__name__)
 
-RESERVED = "omnigent."  # Labels and state under this prefix are not for any policy to write.
+RESERVED = "omnigent."  # Labels and state under this prefix are reserved for the server.
 MAX_REASON = 2000
-MAX_KEPT = 256_000  # Characters of labels and state together.
+MAX_STATE_CHARS = 256_000  # Characters of labels and state together.
 
 
 @dataclass
 class Rule:
-    """A policy in force. `key` tells it from others of the same name."""
+    """An active policy. `key` distinguishes it from others with the same name."""
 
     spec: PolicySpec
     key: str
@@ -42,15 +42,27 @@ class Rule:
     def function(self) -> Callable[..., Any]:
         return registry.build(self.spec)
 
-    def sees(self, phase: Phase) -> bool:
+    def handles(self, phase: Phase) -> bool:
         try:
-            return not isinstance(self.function, Builtin) or self.function.sees(phase)
+            return not isinstance(self.function, Builtin) or self.function.handles(phase)
         except Invalid:
             return True  # So that it denies.
 
     @property
+    def cost_budget(self) -> CostBudget | None:
+        with suppress(Invalid):
+            return self.function if isinstance(self.function, CostBudget) else None
+        return None
+
+    @property
+    def may_call_model(self) -> bool:
+        with suppress(Invalid):
+            return not isinstance(self.function, Builtin) or self.function.needs_model
+        return False
+
+    @property
     def periods(self) -> set[Period]:
-        """Those over which it may read the owner's spending."""
+        """The periods for which this policy may read the owner's spending."""
         with suppress(Invalid):
             if isinstance(self.function, UserPeriodCostBudget):
                 return {self.function.period}
@@ -75,7 +87,7 @@ class Decision(BaseModel, defer_build=True):
     policy_name: str = ""  # The one that denied, or the first that asked.
     data: Any = None  # The payload, if a policy replaced it.
     ask_timeout: float | None = None
-    shared: bool = False  # The ASK is about a budget, so it is the same whatever action met it.
+    shared: bool = False  # The ASK is about a budget, so one approval answers all like it.
     writes: Writes = Writes()
     held: Writes = Writes()
 
@@ -90,20 +102,22 @@ def evaluate(
     decision, asks = Decision(), list[tuple[PolicySpec, str]]()
     labels, state = event["context"]["labels"], event["session_state"]
     for rule in rules:
-        if not rule.sees(event["type"]) or not _applies(rule.spec, event["context"]["labels"]):
+        if not rule.handles(event["type"]) or not condition_holds(
+            rule.spec, event["context"]["labels"]
+        ):
             continue
         try:
             verdict = _run(rule, event)
-            writes = _permitted(rule, verdict, label_values)
+            writes = _permitted_writes(rule, verdict, label_values)
             labels, state = labels | writes.labels, updated(state, writes.state)
-            if writes and len(to_json([labels, state])) > MAX_KEPT:
-                raise ValueError(f"labels and state would exceed {MAX_KEPT:,} characters")
+            if writes and len(to_json([labels, state])) > MAX_STATE_CHARS:
+                raise ValueError(f"labels and state would exceed {MAX_STATE_CHARS:,} characters")
             if verdict.data is not None:
                 decision.data = clean(replaced(event["type"], event["data"], verdict.data))
                 event = {**event, "data": decision.data}
         except (Exception, SystemExit) as error:
             log.warning("Policy %s failed with %s", rule.spec.name, type(error).__name__)
-            cause = registry.faults(error) if isinstance(error, ValidationError) else error
+            cause = registry.describe_errors(error) if isinstance(error, ValidationError) else error
             verdict = Verdict(result="DENY", reason=f"policy {rule.spec.name} failed: {cause}")
             writes = Writes()
         kept = decision.held if verdict.result == "ASK" else decision.writes
@@ -127,7 +141,7 @@ def evaluate(
     return decision
 
 
-def _applies(policy: PolicySpec, labels: Mapping[str, str]) -> bool:
+def condition_holds(policy: PolicySpec, labels: Mapping[str, str]) -> bool:
     return all(labels.get(key) in values for key, values in policy.condition.items())
 
 
@@ -145,7 +159,9 @@ def _run(rule: Rule, event: Json) -> Verdict:
     return Verdict(result="ALLOW") if answer is None else Verdict.model_validate(answer)
 
 
-def _permitted(rule: Rule, verdict: Verdict, label_values: Mapping[str, tuple[str, ...]]) -> Writes:
+def _permitted_writes(
+    rule: Rule, verdict: Verdict, label_values: Mapping[str, tuple[str, ...]]
+) -> Writes:
     """The verdict's writes, without those that this policy has no right to."""
     keys = rule.spec.set_labels
     labels = {

@@ -1,4 +1,4 @@
-"""The `data` of an event at each phase, for when it comes from a policy or a client."""
+"""Validates an event's `data` for each phase, when a policy or a client supplies it."""
 
 from functools import cache
 from typing import Any
@@ -6,31 +6,31 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from omnigent.core.text import Json, to_json
-from sessions_app.agents.spec import Part
+from sessions_app.agents.spec import FrozenModel
 from sessions_app.policies.verdict import Phase
 
 
-class Attachment(Part):
+class Attachment(FrozenModel):
     filename: str = ""
     content_type: str = ""
     text: str = ""
 
 
-class Request(Part):
+class Request(FrozenModel):
     user_content: str
     attachments: list[Attachment] = []
 
 
-class ToolCall(Part):
+class ToolCall(FrozenModel):
     name: str
     arguments: Json = {}
 
 
-class ToolResult(Part):
+class ToolResult(FrozenModel):
     result: str
 
 
-class LlmRequest(Part):
+class LlmRequest(FrozenModel):
     model: str = ""
     messages_count: int = 0
     tools_count: int = 0
@@ -38,14 +38,14 @@ class LlmRequest(Part):
     last_user_message: str = ""
 
 
-class LlmResponse(Part):
+class LlmResponse(FrozenModel):
     model: str = ""
     text_preview: str = ""
     tool_calls_count: int = 0
     usage: Json = {}
 
 
-SHAPES: dict[Phase, type] = {
+PAYLOAD_TYPES: dict[Phase, type] = {
     "request": Request,
     "tool_call": ToolCall,
     "tool_result": ToolResult,
@@ -57,7 +57,7 @@ SHAPES: dict[Phase, type] = {
 
 @cache
 def _adapter(phase: Phase) -> TypeAdapter[Any]:
-    return TypeAdapter(SHAPES[phase])
+    return TypeAdapter(PAYLOAD_TYPES[phase])
 
 
 def parsed(phase: Phase, data: Any) -> Any:
@@ -71,7 +71,7 @@ def parsed(phase: Phase, data: Any) -> Any:
 
 
 def replaced(phase: Phase, old: Any, new: Any) -> Any:
-    """The payload after a verdict's `data`. Raises `ValueError` for what cannot be carried out."""
+    """Return the payload as a verdict's `data` replaces it. Raises `ValueError` if it may not."""
     if phase in ("llm_request", "llm_response"):
         raise ValueError(f"the data of {phase} is a summary, and cannot be replaced")
     if phase == "tool_call" and isinstance(new, dict):
@@ -83,4 +83,4 @@ def replaced(phase: Phase, old: Any, new: Any) -> Any:
         if new["attachments"] not in ([], old["attachments"]):
             raise ValueError("a policy may replace a message's text, but not its attachments")
         return {**old, "user_content": new["user_content"]}
-    return new
+    return old | new if phase == "tool_result" else new  # A result keeps its outcome.

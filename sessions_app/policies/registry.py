@@ -1,13 +1,13 @@
-"""From a handler's path to the code that it names."""
+"""Resolves a policy's handler path to its code."""
 
 import inspect
-import pkgutil
 from collections.abc import Callable
 from typing import Any
 
 from django.conf import settings
 from pydantic import ValidationError
 
+from omnigent.core import imports
 from omnigent.core.errors import Forbidden, Invalid
 from omnigent.core.text import Json
 from sessions_app.agents.spec import PolicySpec
@@ -81,35 +81,35 @@ def check(policy: PolicySpec, *, trusted: bool, in_server_folder: bool = False) 
     Nothing is imported for an author who is not `trusted`.
     """
     where = f"policy {policy.name}"
-    if not trusted and not registered(policy.handler) and not _is_missing(policy.handler):
+    if not trusted and not registered(policy.handler) and not _is_unknown_builtin(policy.handler):
         raise Forbidden(f"{where}: only an admin may use {policy.handler}: it is not registered")
     function = build(policy)
     needs_model = isinstance(function, Builtin) and function.needs_model
     if needs_model and not settings.POLICY_MODEL:
         raise Invalid(f"{where}: {policy.handler} needs a model: set OMNIGENT_POLICY_MODEL")
     if not trusted and isinstance(function, safety.EnforceSandbox):
-        if function.reaches_out():
+        if function.widens_access():
             raise Forbidden(f"{where}: only an admin may open a sandbox beyond the workspace")
-        if function.reaches_out(frozen_paths=in_server_folder):
+        if function.widens_access(frozen_paths=in_server_folder):
             raise Forbidden(f"{where}: only an admin may open paths in a folder of the server")
 
 
 def build(policy: PolicySpec) -> Callable[..., Any]:
-    """The function of an event that `policy` stands for. Raises `Invalid`."""
+    """Return the callable that evaluates an event for `policy`. Raises `Invalid`."""
     where = f"policy {policy.name}: {policy.handler}"
-    if _is_missing(policy.handler):
+    if _is_unknown_builtin(policy.handler):
         raise Invalid(f"{where} is not a handler of this server: see GET /v1/policy-registry")
     try:
         if builtin := registered(policy.handler) or UNLISTED.get(policy.handler):
             return builtin.model_validate(policy.params or {})
         return _imported(policy)
     except ValidationError as error:
-        raise Invalid(f"{where} has bad parameters: {faults(error)}") from None
+        raise Invalid(f"{where} has bad parameters: {describe_errors(error)}") from None
     except Exception as error:
         raise Invalid(f"{where} cannot be loaded: {type(error).__name__}: {error}") from error
 
 
-def faults(error: ValidationError) -> str:
+def describe_errors(error: ValidationError) -> str:
     return "; ".join(
         f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ")
         for fault in error.errors()
@@ -124,12 +124,12 @@ def accepts(function: Callable[..., Any], *arguments: object) -> bool:
     return True
 
 
-def _is_missing(handler: str) -> bool:
+def _is_unknown_builtin(handler: str) -> bool:
     return handler.startswith("omnigent.") and not registered(handler) and handler not in UNLISTED
 
 
 def _imported(policy: PolicySpec) -> Callable[..., Any]:
-    function = pkgutil.resolve_name(policy.handler)
+    function = imports.resolve(policy.handler)
     if policy.params or accepts(function):
         function = function(**policy.params or {})
     if not (accepts(function, "event") or accepts(function, "event", "config")):

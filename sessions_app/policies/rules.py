@@ -1,4 +1,4 @@
-"""Which policies hold for a session, and in what order."""
+"""Which policies apply to a session, and in what order."""
 
 from collections import defaultdict
 
@@ -6,12 +6,13 @@ from django.db.models import Q, QuerySet
 
 from omnigent.core.prepared import prepared
 from sessions_app.agents.spec import AgentSpec
+from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Policy, Session
 from sessions_app.policies.evaluation import Rule
 
 
-def in_force(session: Session, root: Session, version: int | None = None) -> list[Rule]:
-    """The sessions' from the root down, the root agent's, the session's own agent's, the server's.
+def applicable(session: Session, root: Session, version: int | None = None) -> list[Rule]:
+    """Return the policies in order: sessions' (root first), root agent's, own agent's, server's.
 
     `version` is that of the session's agent. Where there are no policies, this is one query.
     """
@@ -25,7 +26,7 @@ def in_force(session: Session, root: Session, version: int | None = None) -> lis
             stored[row.session_id].append(Rule(row.spec(), row.id, row.trusted, not row.session_id))
     declared = [
         Rule(policy, f"{key}/{policy.name}", trusted)
-        for key, (agent, trusted) in _declaring(session, root, version).items()
+        for key, (agent, trusted) in _declaring_agents(session, root, version).items()
         for policy in agent.policies
     ]
     return [
@@ -41,15 +42,15 @@ def _stored(*session_ids: str) -> QuerySet[Policy]:
     return Policy.objects.filter(holders).order_by("id")
 
 
-def agents_over(session: Session, root: Session, version: int | None) -> list[AgentSpec]:
-    """The agents whose guardrails hold for a session."""
-    return [agent for agent, _ in _declaring(session, root, version).values()]
+def governing_agents(session: Session, root: Session, version: int | None) -> list[AgentSpec]:
+    """The agents whose guardrails apply to a session."""
+    return [agent for agent, _ in _declaring_agents(session, root, version).values()]
 
 
-def _declaring(
+def _declaring_agents(
     session: Session, root: Session, version: int | None
 ) -> dict[str, tuple[AgentSpec, bool]]:
-    """Each of those under a key of its own, with whether it is an admin's."""
+    """Map a unique key to each governing agent and whether an admin uploaded it."""
     found = {}
     for member in (root, session):
         same = member.agent_id == session.agent_id
@@ -57,3 +58,9 @@ def _declaring(
         for agent in filter(None, (top.spec, top.spec.sub_agent(member.sub_agent_name or ""))):
             found[f"{member.agent_id}/{agent.name}"] = agent, top.trusted
     return found
+
+
+def inherit_labels(tree: Tree, child: Session) -> None:
+    """Give a new child the initial labels that the policies above it read."""
+    for above in reversed(governing_agents(child, tree.root, None)):
+        child.labels = above.labels | child.labels

@@ -1,4 +1,4 @@
-"""What `enforce_sandbox` policies make of a session's sandbox."""
+"""Applies `enforce_sandbox` policies to a session's sandbox."""
 
 from sessions_app.agents.privileges import leaves_workspace
 from sessions_app.agents.spec import OsEnv
@@ -7,18 +7,20 @@ from sessions_app.policies import registry, rules
 from sessions_app.policies.builtins.safety import EnforceSandbox
 
 
-def enforced(session: Session, os_env: OsEnv) -> OsEnv:
-    """`os_env` under each such policy in turn.
+def apply_sandbox_policies(session: Session, os_env: OsEnv) -> OsEnv:
+    """Return `os_env` with each `enforce_sandbox` policy applied in order.
 
     A policy reaches agents that its author never saw, through children and forks. So it grants
     a privilege only if it is the server's, or if both it and the agent are an admin's.
     """
     sandbox, trusted = os_env.sandbox, session.agent.definition().trusted
-    for rule in rules.in_force(session, session.root if session.parent_id else session):
+    for rule in rules.applicable(session, session.root if session.parent_id else session):
         if registry.registered(rule.spec.handler) is EnforceSandbox:
             policy = EnforceSandbox.model_validate(rule.spec.params or {})
             if not (rule.server_wide or (rule.trusted and trusted)):
-                policy = policy.within(sandbox, frozen_paths=in_server_folder(session, os_env))
+                policy = policy.without_widening(
+                    sandbox, frozen_paths=in_server_folder(session, os_env)
+                )
             sandbox = policy.apply(sandbox)
     return os_env.model_copy(update={"sandbox": sandbox})
 

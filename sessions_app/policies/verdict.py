@@ -6,25 +6,25 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ConfigDict, JsonValue, field_validator
 
 from omnigent.core.text import Json, to_json
-from sessions_app.agents.spec import Part
+from sessions_app.agents.spec import FrozenModel
 
 Phase = Literal["request", "tool_call", "tool_result", "response", "llm_request", "llm_response"]
 
 ANY_CASE = BeforeValidator(lambda word: word.upper() if isinstance(word, str) else word)
 Action = Annotated[Literal["ALLOW", "DENY", "ASK"], ANY_CASE]
-Objection = Annotated[Literal["DENY", "ASK"], ANY_CASE]
+DenyOrAsk = Annotated[Literal["DENY", "ASK"], ANY_CASE]
 LabelValue = Annotated[
     str, BeforeValidator(lambda value: to_json(value) if isinstance(value, int | float) else value)
 ]
 
 
-class StateUpdate(Part):
+class StateUpdate(FrozenModel):
     key: str
     action: Literal["set", "increment", "delete", "append"] = "set"
     value: JsonValue = None
 
 
-class Verdict(Part):
+class Verdict(FrozenModel):
     model_config = ConfigDict(hide_input_in_errors=True)
 
     result: Action
@@ -35,7 +35,7 @@ class Verdict(Part):
 
     @field_validator("state_updates", mode="before")
     @classmethod
-    def _a_map_sets_values(cls, updates: Any) -> Any:
+    def _accept_mapping(cls, updates: Any) -> Any:
         if isinstance(updates, dict):
             return [{"key": key, "value": value} for key, value in updates.items()]
         return updates or []

@@ -1,1 +1,1 @@
-"""The pages."""
+"""The HTML pages: their views, and what their templates need."""

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from sessions_app.lifecycle import outputs
 from sessions_app.models import Item
+from sessions_app.web import badges
 
-MAX_SHOWN = 10_000
-GIST_LENGTH = 160
-GIST_KEYS = ("command", "path", "file_path", "url", "query", "objective", "args")
+MAX_CHARS = 10_000
+SUMMARY_LENGTH = 160
+SUMMARY_KEYS = ("command", "path", "file_path", "url", "query", "objective", "args")
 # Characters that would hide or reorder what a person is asked to approve.
-UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u2069\ufeff]")
+INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u2069\ufeff]")
 
 
 class Field(NamedTuple):
@@ -21,7 +22,7 @@ class Field(NamedTuple):
     text: str
 
 
-def _parsed(text: str) -> dict[str, Any] | None:
+def _json_object(text: str) -> dict[str, Any] | None:
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
@@ -29,30 +30,33 @@ def _parsed(text: str) -> dict[str, Any] | None:
     return value if isinstance(value, dict) else None
 
 
-def _visible(text: str) -> str:
-    spelled = UNSEEN.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-    return spelled.encode(errors="backslashreplace").decode()
+def _escape_invisible(text: str) -> str:
+    escaped = INVISIBLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    return escaped.encode(errors="backslashreplace").decode()
 
 
 def fields(text: str) -> list[Field]:
     """A JSON object key by key, with its strings unquoted. Any other text is one field."""
-    if (values := _parsed(text)) is None:
-        return [Field("", _visible(text))]
-    return [Field(_visible(key), _visible(_written(value))) for key, value in values.items()]
+    if (values := _json_object(text)) is None:
+        return [Field("", _escape_invisible(text))]
+    return [
+        Field(_escape_invisible(key), _escape_invisible(_as_text(value)))
+        for key, value in values.items()
+    ]
 
 
-def _written(value: Any) -> str:
+def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
 
 
 @dataclass
-class ShownCall:
+class CallDisplay:
     name: str
     raw_arguments: str
     output: Item | None = None
-    standing: str = ""  # In words, while it is open.
+    progress: str = ""  # What an unfinished call is doing, such as "Running".
     children: list[tuple[str, str]] = field(default_factory=list)  # Each one's id and agent.
-    whole: bool = False  # Also the middle of an output that its item does not hold.
+    whole: bool = False  # Whether to load all of an output that its item stores only in part.
 
     @cached_property
     def arguments(self) -> list[Field]:
@@ -66,28 +70,35 @@ class ShownCall:
 
     @cached_property
     def _values(self) -> dict[str, Any]:
-        return _parsed(self._text) or {}
+        return _json_object(self._text) or {}
 
     @property
-    def gist(self) -> str:
+    def summary(self) -> str:
         named = dict(self.arguments)
-        telling = [named[key] for key in GIST_KEYS if key in named] or list(named.values())
-        return telling[0][:GIST_LENGTH] if telling else ""
+        candidates = [named[key] for key in SUMMARY_KEYS if key in named] or list(named.values())
+        return candidates[0][:SUMMARY_LENGTH] if candidates else ""
 
     @property
-    def failed(self) -> bool:
-        refused = self._text.startswith(("Error", "[Cancelled", "[Denied"))
-        return refused or bool(self._values.get("error") or self._values.get("exit_code"))
+    def badge(self) -> badges.Badge | None:
+        """The outcome, unless the call completed normally."""
+        if self.network_errors:
+            return badges.NETWORK_ERROR
+        return badges.unless_completed(self.output.outcome) if self.output else None
 
     @property
     def shell(self) -> dict[str, Any] | None:
-        """What a command printed, if this ran one."""
+        """The output and exit code, if the call ran a shell command."""
         return self._values if {"stdout", "exit_code"} <= self._values.keys() else None
+
+    @property
+    def network_errors(self) -> list[str]:
+        errors = (self.shell or {}).get("network_errors")
+        return list(map(str, errors)) if isinstance(errors, list) else []
 
     @property
     def results(self) -> list[Field]:
         return fields(self._text)
 
     @property
-    def is_cut(self) -> bool:
-        return max(len(self.raw_arguments), len(self._text)) > MAX_SHOWN
+    def is_truncated(self) -> bool:
+        return max(len(self.raw_arguments), len(self._text)) > MAX_CHARS

@@ -9,12 +9,14 @@ from django.shortcuts import render
 from django.template.loader import render_to_string
 
 from omnigent.core.errors import Forbidden, Invalid, NotFound, Refusal
+from omnigent.core.responses import error_response
 from sessions_app.api import errors
+from sessions_app.web import actions
 
 
 def error_page(request: HttpRequest, refusal: Refusal) -> HttpResponse:
-    if "HX-Request" in request.headers:
-        return errors.answer(refusal)
+    if actions.from_script(request):
+        return error_response(refusal)
     return render(request, "error.html", _context(refusal), status=refusal.status)
 
 
@@ -28,12 +30,12 @@ def _wants_page(request: HttpRequest) -> bool:
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
-    """A form that Django would not read."""
+    """Handle a request body that Django refused to parse."""
     message = "The form cannot be read: it is damaged or too large."
     if isinstance(exception, TooManyFilesSent):
         message = f"Send at most {settings.DATA_UPLOAD_MAX_NUMBER_FILES} files at a time."
     refusal = Invalid(message)
-    return error_page(request, refusal) if _wants_page(request) else errors.answer(refusal)
+    return error_page(request, refusal) if _wants_page(request) else error_response(refusal)
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:

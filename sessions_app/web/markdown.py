@@ -1,8 +1,11 @@
 """A model's Markdown as HTML that can run nothing and load nothing."""
 
+import hashlib
+import threading
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from cachetools import LRUCache
 from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
@@ -11,8 +14,32 @@ if TYPE_CHECKING:
 
 MAX_MARKDOWN = 200_000
 MAX_HIGHLIGHTED = 30_000
+CACHE_CHARS = 32_000_000
 ATTRIBUTES = {"a": {"href", "title"}, "ol": {"start"}, "span": {"class"}}
 COPY = '<button class="small quiet" data-copy>Copy</button>'
+
+_rendered: LRUCache[bytes, SafeString] = LRUCache(CACHE_CHARS, lambda html: len(html) + 200)
+_rendered_lock = threading.Lock()
+
+
+def cached(text: str) -> SafeString | None:
+    """The HTML of a text that this process has rendered lately."""
+    with _rendered_lock:
+        return _rendered.get(_key(text))
+
+
+def render_cached(text: str) -> SafeString:
+    """`render` for a stored text, which will be shown again."""
+    if (html := cached(text)) is None:
+        html = render(text)
+        if len(text) <= MAX_MARKDOWN:
+            with _rendered_lock:
+                _rendered[_key(text)] = html
+    return html
+
+
+def _key(text: str) -> bytes:
+    return hashlib.sha256(text.encode()).digest()
 
 
 def render(text: str) -> SafeString:
@@ -32,9 +59,9 @@ def render(text: str) -> SafeString:
 
 
 def is_inert(text: str) -> bool:
-    """Whether it can stand under an `##` heading of a file that any viewer shows.
+    """Whether the text is safe to export as it is, under an `##` heading.
 
-    It has no HTML, no image and no heading of that rank, and leaves no block open.
+    It must have no HTML, no image and no heading of level 1 or 2, and leave no block open.
     """
     from markdown_it import MarkdownIt
 
@@ -47,14 +74,14 @@ def is_inert(text: str) -> bool:
 
 
 def settled_lines(text: str) -> int:
-    """How many lines of a growing text are blocks that what follows cannot change."""
+    """How many leading lines of a growing text will render the same whatever is appended."""
     blocks = _parser().parse(text[:MAX_MARKDOWN])
     starts = [block.map[0] for block in blocks if block.level == 0 and block.map]
     return starts[-2] if len(starts) > 1 else 0  # The last may yet join the one before it.
 
 
 def highlighted(code: str, language: str) -> str:
-    """`code` as HTML, or nothing if it cannot be coloured."""
+    """`code` as HTML, or an empty string if it cannot be highlighted."""
     from pygments import highlight
     from pygments.formatters import HtmlFormatter
     from pygments.lexers import get_lexer_by_name
@@ -67,7 +94,7 @@ def highlighted(code: str, language: str) -> str:
 
 @cache
 def _languages() -> frozenset[str]:
-    """Asking Pygments for any other name makes it search every installed package."""
+    """The built-in lexers. For any other name, Pygments would search every installed package."""
     from pygments.lexers import get_all_lexers
 
     return frozenset(name for _, names, *_ in get_all_lexers(plugins=False) for name in names)

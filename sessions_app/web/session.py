@@ -8,19 +8,20 @@ from django.http import HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
-from omnigent.core.errors import Conflict, Invalid, NotFound, Refusal
-from sessions_app import access
-from sessions_app.access import Level
-from sessions_app.lifecycle import elicitations, rescues
-from sessions_app.lifecycle.tree import locked
-from sessions_app.models import Session, Turn
-from sessions_app.web import asks, calls, markdown, team, transcript
+from omnigent.core.errors import Invalid, NotFound, Refusal
+from sessions_app.accounts import access
+from sessions_app.accounts.access import Level
+from sessions_app.coordination import presence
+from sessions_app.lifecycle import elicitations, inputs
+from sessions_app.models import Session
+from sessions_app.providers import rate_limits
+from sessions_app.web import agents, badges, calls, cards, markdown, team, transcript, unread
 from sessions_app.web.base import PageRequest, page
 
 MAX_CATCH_UP = 2000
 
 
-def number(request: PageRequest, name: str) -> int | None:
+def int_param(request: PageRequest, name: str) -> int | None:
     if (given := request.GET.get(name)) is None:
         return None
     if not (given.isascii() and given.isdigit() and len(given) < 19):
@@ -29,29 +30,43 @@ def number(request: PageRequest, name: str) -> int | None:
 
 
 def frame(request: PageRequest, session: Session) -> dict[str, Any]:
-    """The context of sessions/frame.html. Call it first: the tab's content is then no older."""
+    """The context of sessions/frame.html.
+
+    Call it before reading the tab's content, which must be at least as new as the event number
+    that the frame reports.
+    """
     level = access.level_of(request.user, session)
     root = session.root if session.parent_id else session
-    pending = elicitations.pending().filter(session__root_id=session.root_id)
+    pending = elicitations.shown().filter(session__root_id=session.root_id)
     members = team.tree(root.id, set(pending.values_list("session_id", flat=True)))
-    by_id, can_edit = {member.id: member for member in members}, level >= Level.EDIT
+    by_id, can_edit = {member.id: member for member in members}, access.can_edit(session, level)
     if session.id not in by_id:
         raise NotFound(f"Session {session.id} not found.")
     lineage = [by_id[session.id]]
     while parent_id := lineage[0].parent_id:
         lineage.insert(0, by_id[parent_id])
-    shown = pending.select_related("session__agent", "call")[: asks.MAX_SHOWN]
+    paused = next((each for each in members if each.paused), None)
+    shown = pending.select_related("session__agent", "call")[: cards.MAX_SHOWN]
+    me = lineage.pop()
+    if any(session.id in each.audience for each in shown):
+        me = me._replace(badge=badges.NEEDS_YOU)
+    if session is root and "X-Page-Hidden" not in request.headers:
+        unread.mark_read(request.user, root)
     return {
         "session": session,
         "root": root,
-        "me": lineage.pop(),
+        "me": me,
+        "hold": presence.hold_on(session) if root.on_record else None,
+        "fork_agents": agents.startable(request.user) if session.outside else (),
         "ancestors": lineage,
         "members": members,
         "nodes": (team.node(each, each.id == session.id, can_edit) for each in members),
         "at_work": sum(member.busy and not member.paused for member in members),
-        "asks": [asks.Ask(each, can_edit) for each in shown],
-        "spent": [asks.Budget(root, level >= Level.OWNER)] * any(each.paused for each in members),
-        "cut": calls.MAX_SHOWN,
+        "elicitation_cards": [cards.ElicitationCard(each, can_edit) for each in shown],
+        "budget_cards": [cards.BudgetCard(root, paused.id, level is Level.OWNER, can_edit)]
+        if paused
+        else [],
+        "max_chars": calls.MAX_CHARS,
         "can_edit": can_edit,
         "can_share": level >= Level.MANAGE,
         "is_owner": level >= Level.OWNER,
@@ -60,45 +75,54 @@ def frame(request: PageRequest, session: Session) -> dict[str, Any]:
 
 @page
 def chat(request: PageRequest, session_id: str) -> HttpResponse:
-    """With `after`, only later entries are in it: an open page asks so to stay current."""
+    """The chat tab. An open page refreshes itself with `after`, and gets only later entries."""
     session = access.session_for(request.user, session_id)
     context = frame(request, session)
-    if (after := number(request, "after")) is None:
-        context["entries"], context["before"] = transcript.latest(session)
+    if (after := int_param(request, "after")) is None:
+        context["pages"] = transcript.opening(session, int_param(request, "at"))
     else:
         items = list(transcript.shown_items(session).filter(seq__gt=after)[:MAX_CATCH_UP])
         if len(items) == MAX_CATCH_UP:
-            return HttpResponse(status=205)  # Reload.
-        context["entries"] = transcript.entries(session, items)
-    with suppress(Refusal):  # Its sub-agent may be gone from the agent.
+            return HttpResponse(status=205)  # Too far behind: the page reloads.
+        context["pages"] = [transcript.Page(transcript.entries(session, items))]
+    has_failed = session.status == Session.Status.FAILED and not session.paused
+    context["can_retry"] = has_failed and not (session.closed or session.outside)
+    context["waiting_for"] = rate_limits.reason_for(session)
+    context["can_steer"] = bool(session.active_turn_id) and not session.paused
+    waiting = inputs.waiting(session) if session.busy else ()
+    context["steering"] = {each.item_id for each in waiting if each.kind == inputs.Kind.STEER}
+    context["queued"] = {each.item_id for each in waiting if each.kind == inputs.Kind.MESSAGE}
+    with suppress(Refusal):  # A newer version of the agent may lack this sub-agent.
         context["skills"] = [each.name for each in session.spec().skills if each.user_invocable]
     return render(request, "sessions/chat.html", context)
 
 
 @page
-@require_POST
-def retry(request: PageRequest, session_id: str) -> HttpResponse:
-    """Go on from where the latest response failed."""
-    session = access.session_for(request.user, session_id, Level.EDIT)
-    with locked(session.root_id) as tree:
-        failed = Turn.objects.filter(session=session, background=False, state=Turn.State.FAILED)
-        if (turn := failed.order_by("round").last()) is None:
-            raise Conflict("No response has failed. Write a message to go on.")
-        rescues.retry(tree, turn)
-    return HttpResponse(status=204)
-
-
-@page
 def earlier(request: PageRequest, session_id: str) -> HttpResponse:
+    """The page of entries that ends at `before` or, if that is given, begins at `start`."""
     session = access.session_for(request.user, session_id)
-    entries, before = transcript.latest(session, number(request, "before"))
-    context = {"session": session, "entries": entries, "before": before, "cut": calls.MAX_SHOWN}
+    start, before = int_param(request, "start"), int_param(request, "before")
+    if start and before:
+        found = transcript.between(session, start, before)
+    else:
+        found = transcript.latest(session, before)
+    context = {"session": session, "page": found, "max_chars": calls.MAX_CHARS}
     return render(request, "sessions/entries.html", context)
 
 
 @page
+def prose(request: PageRequest, session_id: str, item_id: str) -> HttpResponse:
+    """An entry's Markdown as HTML, for a page that has so far shown it as plain text."""
+    session = access.session_for(request.user, session_id)
+    found = transcript.entries(session, list(session.items.filter(id=item_id)))
+    if not found:
+        raise NotFound("This session has no such item.")
+    return render(request, "sessions/prose.html", {"session": session, "entry": found[0]})
+
+
+@page
 def call(request: PageRequest, session_id: str, item_id: str) -> HttpResponse:
-    """A call's arguments and output, uncut."""
+    """A call's arguments and output, without truncation."""
     session = access.session_for(request.user, session_id)
     found = transcript.entries(session, list(session.items.filter(id=item_id)))
     if not found or not found[0].call:
@@ -110,7 +134,7 @@ def call(request: PageRequest, session_id: str, item_id: str) -> HttpResponse:
 @page
 @require_POST
 def draft(request: PageRequest) -> HttpResponse:
-    """The Markdown of an answer in progress. The page need not send its settled lines again."""
+    """Render an answer in progress. Its first `lines` lines are final and need not be resent."""
     lines = request.body.decode(errors="replace").split("\n")
     count = markdown.settled_lines("\n".join(lines))
     settled, rest = (markdown.render("\n".join(part)) for part in (lines[:count], lines[count:]))

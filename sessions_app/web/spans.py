@@ -1,123 +1,222 @@
-"""What each session of a tree did when, and which of those steps the whole had to wait for."""
+"""What each session of a tree did and waited for, as spans of time."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from django.utils import timezone
 
-from sessions_app.models import Call, Dispatch, Elicitation, Turn, Usage
+from sessions_app.lifecycle import phases
+from sessions_app.models import Call, Dispatch, Elicitation, Outcome, Turn, Usage
 
-SLACK = 0.02  # Rows of one transaction are stamped this many seconds apart, at most.
+# A phase that is one wait from its start to its end has the same name here and in `Turn.phases`.
+KINDS = {
+    "model": "Model call",
+    "tool": "Tool call",
+    "server": "Server work",
+    "person": "Waiting for a person",
+    "children": "Waiting for children",
+    "slot": "Waiting for a slot",
+    "queued": "Waiting for a runner",
+    "paused": "Waiting for budget",
+    phases.BACKOFF: "Waiting to retry",
+    phases.RATE_LIMIT: "Waiting for a rate limit",
+    "lost": "Lost in a crash or restart",
+}
 
 
 @dataclass(slots=True)
 class Span:
     session_id: str
-    kind: str  # model, tool, person, queue or children
+    kind: str
     start: float
     end: float
     label: str = ""
-    child_id: str | None = None
-    tokens: int = 0
     cost: float | None = None
-    critical: bool = False
+    turn_id: str | None = None
+    started_by: str | None = None  # On a turn's first span: the turn that caused it.
+    ended_by: str | None = None  # On a wait: the turn that ended it.
 
     @property
     def seconds(self) -> float:
         return self.end - self.start
 
 
-class Recorded:
-    """The spans of a tree. What is still open ends now."""
+class Charge(NamedTuple):
+    """What one model call used."""
+
+    session_id: str
+    at: float
+    tokens: int
+    cost: float | None
+
+
+class Recording:
+    """The spans of a tree. A turn's spans follow each other without gaps. What is open ends now."""
 
     def __init__(self, root_id: str) -> None:
-        self._root_id, self._now = root_id, timezone.now()
-        self._reached: dict[str, float] = defaultdict(float)  # By turn: where its last step ends.
-        self._answered: dict[str | None, float] = {}  # By call: when a person let it go on.
-        sources = self._people, self._models, self._tools, self._children, self._turns
-        self.spans = [span for source in sources for span in source() if span.seconds >= 0]
+        self._root_id, self._now = root_id, timezone.now().timestamp()
+        self.spans: list[Span] = []
+        self.charges: list[Charge] = []
+        self.objectives: dict[str, str] = {}  # By child, where its title says nothing.
+        self._steps: dict[str | None, list[Span]] = defaultdict(list)  # By turn. They may overlap.
+        self._waits: dict[str | None, list[Span]] = defaultdict(list)
+        self._load_model_calls()
+        self._load_tool_calls(self._load_elicitations(), self._load_tasks())
+        self._load_turns()
+        # Held messages and imported model calls belong to no turn.
+        self.spans += self._waits[None]
+        self.spans += (step for steps in self._steps.values() for step in steps)
 
     def _at(self, moment: datetime | None) -> float:
-        return (moment or self._now).timestamp()
+        return moment.timestamp() if moment else self._now
 
-    def _reach(self, turn_id: str, moment: datetime | None) -> float:
-        self._reached[turn_id] = max(self._reached[turn_id], self._at(moment))
-        return self._at(moment)
-
-    def _people(self) -> Iterator[Span]:
-        asked = Elicitation.objects.filter(session__root_id=self._root_id).order_by("id")
-        for each in asked.defer("params", "audience", "content"):
-            end = self._answered[each.call_id] = self._reach(str(each.turn_id), each.resolved_at)
-            yield Span(each.session_id, "person", self._at(each.created_at), end, each.kind)
-
-    def _models(self) -> Iterator[Span]:
+    def _load_model_calls(self) -> None:
         rows = Usage.objects.filter(root_id=self._root_id).values_list(
             *("session_id", "response_id", "model", "started_at", "finished_at"),
             *("input_tokens", "output_tokens", "cost_usd"),
         )
         for session_id, turn_id, model, start, end, read, written, cost in rows:
-            times = self._at(start), self._reach(turn_id, end)
-            yield Span(session_id, "model", *times, model, tokens=read + written, cost=cost)
+            self.charges.append(Charge(session_id, self._at(start), read + written, cost))
+            span = Span(session_id, "model", self._at(start), self._at(end), model, cost)
+            self._steps[turn_id].append(span)
 
-    def _tools(self) -> Iterator[Span]:
+    def _load_elicitations(self) -> dict[str | None, float]:
+        """Returns when a person last let each call go on."""
+        asked = Elicitation.objects.filter(session__root_id=self._root_id).order_by("id")
+        rows = asked.exclude(kind=Elicitation.Kind.DECISION).values_list(
+            "session_id", "turn_id", "call_id", "kind", "created_at", "resolved_at"
+        )
+        answered: dict[str | None, float] = {}
+        for session_id, turn_id, call_id, kind, start, end in rows:
+            answered[call_id] = self._at(end)
+            span = Span(session_id, "person", self._at(start), self._at(end), kind)
+            self._waits[turn_id].append(span)
+        return answered
+
+    def _load_tasks(self) -> set[str]:
+        """Returns the ids of the calls that block on a child."""
+        tasks = Dispatch.objects.filter(parent__root_id=self._root_id, turn=None).order_by("id")
+        rows = tasks.values_list(
+            *("parent_id", "child_id", "call_id", "call__turn", "form", "agent_name"),
+            *("created_at", "started_at", "settled_at", "objective"),
+            named=True,
+        )
+        blocking = set()
+        for task in rows:
+            created, end = self._at(task.created_at), self._at(task.settled_at)
+            wait = Span(task.parent_id, "children", created, end, task.agent_name)
+            if task.form in Dispatch.BLOCKING:
+                blocking.add(task.call_id)
+                self._waits[task.call__turn].append(wait)
+            if task.form != Dispatch.Form.SEND:
+                self.objectives.setdefault(task.child_id, task.objective)
+            slot = Span(
+                task.child_id, "slot", created, self._at(task.started_at or task.settled_at)
+            )
+            self.spans += (span for span in (wait, slot) if span.seconds > 0)
+        return blocking
+
+    def _load_tool_calls(self, answered: dict[str | None, float], blocking: set[str]) -> None:
         rows = Call.objects.filter(turn__session__root_id=self._root_id).values_list(
-            "id", "turn__session_id", "turn_id", "name", "created_at", "finished_at", "dispatches"
+            "id", "turn__session_id", "turn_id", "name", "state", "created_at", "finished_at"
         )
-        for key, session_id, turn_id, name, created, finished, dispatch in rows:
-            start, end = self._answered.get(key, self._at(created)), self._reach(turn_id, finished)
-            if dispatch is None and end > start:
-                yield Span(session_id, "tool", start, end, name)
+        for key, session_id, turn_id, name, state, created, finished in rows:
+            if key not in blocking:
+                span = Span(session_id, "tool", self._at(created), self._at(finished), name)
+                self._waits[turn_id].append(span)  # It may wait for a parent or an API client.
+                if state != Call.State.WAITING:
+                    self._steps[turn_id].append(replace(span, start=answered.get(key, span.start)))
 
-    def _children(self) -> Iterator[Span]:
-        rows = Dispatch.objects.filter(parent__root_id=self._root_id, turn=None).values_list(
-            "parent_id", "created_at", "settled_at", "agent_name", "child_id"
+    def _load_turns(self) -> None:
+        rows = Turn.objects.filter(session__root_id=self._root_id).values_list(
+            *("id", "session_id", "state", "outcome", "error", "phases"),
+            *("created_at", "started_at", "finished_at"),
+            named=True,
         )
-        for parent_id, start, end, name, child_id in rows:
-            yield Span(parent_id, "children", self._at(start), self._at(end), name, child_id)
+        for turn in rows:
+            spans = [replace(span, turn_id=turn.id) for span in self._spans_of(turn)]
+            if spans and turn.phases:
+                spans[0].started_by = turn.phases[0][2]
+            self.spans += spans
 
-    def _turns(self) -> Iterator[Span]:
-        turns = Turn.objects.filter(session__root_id=self._root_id, background=False)
-        rows = turns.values_list(
-            "id", "session_id", "state", "created_at", "started_at", "finished_at"
-        )
-        for key, session_id, state, created, started, finished in rows:
-            yield Span(session_id, "queue", self._at(created), self._at(started or finished))
-            if started and state != Turn.State.COMPLETED:  # Such a model call has no row.
-                start, end = max(self._reached[key], self._at(started)), self._at(finished)
-                if end > start + SLACK:
-                    label = state if finished else "in progress"
-                    yield Span(session_id, "model", start, end, label)
+    def _spans_of(self, turn: Any) -> Iterator[Span]:
+        steps, waits = self._steps.pop(turn.id, []), self._waits[turn.id]
+        recorded = turn.phases
+        if not recorded:  # An older release stored neither its waits nor their causes.
+            recorded = [[Turn.State.QUEUED, self._at(turn.created_at), None]]
+            recorded += [[Turn.State.RUNNING, self._at(turn.started_at or turn.finished_at), None]]
+            steps += [wait for wait in waits if wait.kind != "tool"]
+        if turn.state in Turn.OPEN or not turn.phases:
+            recorded = [*recorded, [turn.state, self._at(turn.finished_at), None]]
+        reached = recorded[0][1]
+        for (kind, *_), (next_kind, end, cause) in pairwise(recorded):
+            if end <= reached:  # Two moves in one transaction, or clocks that differ.
+                continue
+            phase, reached = Span(turn.session_id, kind, reached, end), end
+            if kind == Turn.State.RUNNING:
+                yield from _split_running(phase, steps, _unstored_work(turn, next_kind))
+            elif kind == Turn.State.PARKED:
+                *earlier, last = _split(replace(phase, kind="server"), waits)
+                yield from (*earlier, replace(last, ended_by=cause))
+            else:
+                yield phase
 
 
-def runs(spans: list[Span], pause: float = 1.0) -> list[tuple[float, float]]:
-    """The stretches in which anything was at work."""
+def _unstored_work(turn: Any, next_kind: str) -> tuple[str, str]:
+    """The kind and label of the time between a turn's last stored step and its next phase."""
+    if next_kind == Turn.State.RUNNING:
+        return "model", "in progress"
+    if next_kind == phases.BACKOFF:
+        return "model", "failed"
+    is_over = next_kind in (Turn.State.FAILED, Turn.State.CANCELLED)
+    if next_kind == Turn.State.QUEUED or (
+        is_over and (turn.error or {}).get("code") == "runner_lost"
+    ):
+        return "lost", ""
+    if is_over and turn.outcome in (Outcome.FAILED, Outcome.CANCELLED):
+        return "model", turn.outcome
+    return "server", ""
+
+
+def _split_running(phase: Span, steps: list[Span], unstored: tuple[str, str]) -> list[Span]:
+    kind, label = unstored
+    # A tool call that outlasts the phase was waiting, or was cut off by a crash.
+    done = [step for step in steps if step.kind == "model" or step.end <= phase.end]
+    if kind == "lost":
+        done = [step for step in done if step.end < phase.end]
+    spans = _split(replace(phase, kind="server"), done)
+    if spans[-1].kind == "server":
+        spans[-1].kind, spans[-1].label = kind, label
+    return spans
+
+
+def _split(phase: Span, steps: list[Span]) -> list[Span]:
+    """Divides a phase among its steps. Of parallel steps, the one that ended last counts."""
+
+    def rank(step: Span) -> tuple[float, float, bool]:
+        return min(step.end, phase.end), -step.end, step.kind == "person"
+
+    parts, moment = [], phase.end
+    inside = (step for step in steps if step.start < phase.end and step.end > phase.start)
+    for step in sorted(inside, key=rank, reverse=True):
+        start, end = max(step.start, phase.start), min(step.end, moment)
+        if start < end:
+            parts += [replace(phase, start=end, end=moment), replace(step, start=start, end=end)]
+            moment = start
+    parts.append(replace(phase, end=moment))
+    return [part for part in reversed(parts) if part.seconds > 0]
+
+
+def periods(spans: Iterable[Span], gap: float = 0) -> list[tuple[float, float]]:
+    """The periods that the spans cover. Those at most `gap` seconds apart are joined."""
     found: list[tuple[float, float]] = []
     for span in sorted(spans, key=lambda span: span.start):
-        if found and span.start <= found[-1][1] + pause:
+        if found and span.start <= found[-1][1] + gap:
             found[-1] = found[-1][0], max(found[-1][1], span.end)
         else:
             found.append((span.start, span.end))
     return found
-
-
-def mark_critical(spans: list[Span], root_id: str) -> None:
-    """Walk back from the end, always to what finished last, and down into the child if that did."""
-    left = defaultdict(list)
-    for span in sorted(spans, key=lambda span: (span.end, span.kind != "children")):
-        left[span.session_id].append(span)
-
-    def walk(session_id: str, floor: float, moment: float) -> None:
-        own = left[session_id]
-        while own and own[-1].end > floor:
-            span = own.pop()
-            if span.start >= moment or span.end > moment + SLACK:
-                continue  # It ran beside a step that is on the path.
-            if span.child_id:
-                walk(span.child_id, span.start, span.end)
-            else:
-                span.critical = True
-            moment = span.start
-
-    walk(root_id, 0, float("inf"))

@@ -1,7 +1,7 @@
-"""Sessions as rows: how each stands and what it has spent, and a tree of them in order."""
+"""Sessions as display rows, with their state and spending, and a tree's rows in order."""
 
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Collection, Container
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -10,10 +10,23 @@ from django.template.loader import render_to_string
 
 from omnigent.core.errors import Refusal
 from sessions_app import wire
+from sessions_app.agents.executors import DEFAULT
 from sessions_app.lifecycle.dispatches import short_title
-from sessions_app.models import Session
+from sessions_app.models import Outcome, Session
+from sessions_app.providers import rate_limits
+from sessions_app.web import badges
 
-Status, Task = Session.Status, Session.Task
+Status = Session.Status
+
+
+class Activity(NamedTuple):
+    """Whether any session of a tree is busy, and whether any is paused."""
+
+    busy: bool = False
+    paused: bool = False
+
+
+INACTIVE = Activity()
 
 
 class Row(NamedTuple):
@@ -22,76 +35,93 @@ class Row(NamedTuple):
     depth: int
     name: str
     title: str
-    state: str
-    tone: str
+    badge: badges.Badge
     busy: bool
     paused: bool
     model: str
     tokens: int
     cost: float | None
+    has_unpriced: bool  # Some calls are missing from `cost`.
 
     @property
     def is_done(self) -> bool:
-        return self.depth > 0 and self.state in ("Done", "Closed", "Cancelled")
+        return self.depth > 0 and self.badge.label in ("Done", "Closed", "Cancelled")
 
 
-def row(session: Session, asking: Container[str]) -> Row:
-    """`asking` has the ids of the sessions that wait for a person."""
+def activity_of(root_ids: Collection[str]) -> dict[str, Activity]:
+    """The activity of each busy tree.
+
+    The root's status is not enough: it ignores a finished child that is answering a person.
+    """
+    busy = Session.objects.filter(Session.BUSY, root__in=root_ids)
+    found = set(busy.values_list("root_id", "paused").distinct())
+    return {key: Activity(True, (key, True) in found) for key, _ in found}
+
+
+def row(session: Session, asking: Container[str], activity: Activity = INACTIVE) -> Row:
+    """`asking` has the ids of the sessions that wait for a person.
+
+    With its tree's `activity`, a root's row describes the whole tree.
+    """
     return Row(
         session.id,
         session.parent_id,
         session.depth,
         session.agent_name,
         short_title(session) if session.parent_id and session.title else session.title or "",
-        *_standing(session, asking),
+        _badge(session, asking, activity),
         session.busy,
         session.paused,
         _model(session),
         sum(spent["total_tokens"] for spent in session.usage.values()),
         wire.usage_fields(session)["total_cost_usd"],
+        any(spent["total_cost_usd"] is None for spent in session.usage.values()),
     )
 
 
-def _standing(session: Session, asking: Container[str]) -> tuple[str, str]:
+def _badge(session: Session, asking: Container[str], activity: Activity) -> badges.Badge:
     if session.id in asking:
-        return "Needs you", "warning"
-    if session.paused:
-        return "Over budget", "warning"
-    if session.busy:
-        return "Working" if session.status == Status.RUNNING else "Waiting", "accent"
-    if session.status == Status.FAILED:
-        return "Failed", "danger"
-    if session.closed:
-        return "Closed", ""
-    if session.task_status == Task.CANCELLED:
-        return "Cancelled", ""
-    return ("Done", "success") if session.task_status == Task.COMPLETED else ("Idle", "")
+        return badges.NEEDS_YOU
+    if session.paused or activity.paused:
+        return badges.BY_OUTCOME[Outcome.OVER_BUDGET]
+    if session.status == Status.WAITING:
+        return badges.WAITING
+    if session.busy or activity.busy:
+        return badges.WORKING
+    if session.closed and session.status != Status.FAILED:
+        return badges.CLOSED
+    return badges.BY_OUTCOME.get(session.outcome, badges.IDLE)
 
 
 def _model(session: Session) -> str:
     if session.outside:
         return session.outside
-    with suppress(Refusal):  # Its sub-agent may be gone from the agent.
+    with suppress(Refusal):  # A newer version of the agent may lack this sub-agent.
         executor = session.spec().executor
-        return session.model_override or executor.model or executor.harness
+        model = session.model_override or executor.model or executor.harness
+        return model if model != DEFAULT else ", ".join(session.usage) or "default model"
     return ""
 
 
 def tree(root_id: str, asking: Container[str]) -> list[Row]:
     """Every session of a tree, each before its descendants."""
-    members = Session.objects.filter(root_id=root_id).defer("variables", "labels", "unseen")
-    below = defaultdict(list)
+    members = Session.objects.filter(root_id=root_id).defer("variables", "labels")
+    children = defaultdict(list)
+    limited = rate_limits.waiting_turns(root_id)
     for member in members.prefetch_related("agent").order_by("-created_at", "-id"):
-        below[member.parent_id].append(row(member, asking))
-    ordered, ahead = [], below[None]
-    while ahead:
-        ordered.append(ahead.pop())
-        ahead += below[ordered[-1].id]
+        shown = row(member, asking)
+        if shown.badge == badges.WORKING and member.active_turn_id in limited:
+            shown = shown._replace(badge=badges.RATE_LIMITED)
+        children[member.parent_id].append(shown)
+    ordered, stack = [], children[None]
+    while stack:
+        ordered.append(stack.pop())
+        stack += children[ordered[-1].id]
     return ordered
 
 
 @lru_cache(maxsize=2048)
 def node(member: Row, is_current: bool, can_edit: bool) -> str:
-    """A row of the tree as HTML. Cached: a live page asks again and again, and few rows change."""
+    """A row of the tree as HTML. Cached, because pages refresh often and few rows change."""
     context = {"member": member, "is_current": is_current, "can_edit": can_edit}
     return render_to_string("sessions/node.html", context)

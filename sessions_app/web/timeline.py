@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import accumulate
@@ -11,25 +11,21 @@ from typing import NamedTuple
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils.html import format_html_join
+from django.utils.text import Truncator
 
-from sessions_app import access
-from sessions_app.templatetags.ui import duration, money
-from sessions_app.web import spans as recording
+from sessions_app.accounts import access
 from sessions_app.web.base import PageRequest, page
-from sessions_app.web.session import frame, number
-from sessions_app.web.spans import Span
+from sessions_app.web.critical_path import critical_path
+from sessions_app.web.session import frame, int_param
+from sessions_app.web.spans import KINDS, Charge, Recording, Span, periods
 from sessions_app.web.team import Row
+from sessions_app.web.template_tags import duration, money
 
-KINDS = {
-    "model": "Model call",
-    "tool": "Tool call",
-    "person": "Waiting for a person",
-    "queue": "Waiting for a runner",
-    "children": "Waiting for children",
-}
-THINNEST = 0.25  # Of the axis, in percent.
+MIN_BAR_WIDTH = 0.25  # Of the axis, in percent.
 LISTED_RUNS = 50
 LISTED_STEPS = 5
+RUN_GAP_SECONDS = 1  # A longer idle time separates two runs.
+MAX_TITLE = 100
 
 
 class Axis:
@@ -59,9 +55,21 @@ class Axis:
 class Lane:
     member: Row
     axis: Axis
+    objective: str = ""
     spans: list[Span] = field(default_factory=list)
+    critical: list[Span] = field(default_factory=list)
     tokens: int = 0  # With its descendants', as is the cost.
     cost: float | None = None
+
+    def name(self) -> str:
+        is_subtask = self.member.name == f"subtask-{self.member.id[-8:]}"
+        return "subtask" if is_subtask else self.member.name
+
+    def title(self) -> str:
+        """What tells a child from the other children of its agent."""
+        if not self.member.parent_id:
+            return ""
+        return Truncator(self.objective[: MAX_TITLE + 1] or self.member.title).chars(MAX_TITLE)
 
     def charge(self, tokens: int, cost: float | None) -> None:
         self.tokens += tokens
@@ -69,20 +77,24 @@ class Lane:
             self.cost = (self.cost or 0) + cost
 
     def seconds(self) -> float:
-        return sum(end - start for start, end in recording.runs(self.spans, pause=0))
-
-    def critical(self) -> bool:
-        return any(span.critical for span in self.spans)
+        return sum(end - start for start, end in periods(self.spans))
 
     def bars(self) -> str:
         """Waits lie under work. A span that the last of its sort already covers is not drawn."""
         drawn, covered = [], dict[str, float]()
-        for span in sorted(self.spans, key=lambda s: (s.kind != "children", s.critical, s.start)):
-            sort = span.kind + " critical" * span.critical
+        under = sorted(self.spans, key=lambda span: (span.kind != "children", span.start))
+        solid = {(span.kind, span.start, span.end) for span in self.critical}
+        layers = [
+            (span, span.kind)
+            for span in under
+            if span.kind != "server" and (span.kind, span.start, span.end) not in solid
+        ]
+        layers += [(span, f"{span.kind} critical") for span in self.critical]
+        for span, sort in layers:
             left, right = self.axis.percent(span.start), self.axis.percent(span.end)
             if right > covered.get(sort, -1):
-                left = min(left, 100 - THINNEST)
-                width = max(right - left, THINNEST)
+                left = min(left, 100 - MIN_BAR_WIDTH)
+                width = max(right - left, MIN_BAR_WIDTH)
                 covered[sort] = left + width
                 drawn.append((sort, f"{left:.2f}", f"{width:.2f}", _describe(span)))
         bar = '<rect class="{}" x="{}%" width="{}%"><title>{}</title></rect>'
@@ -101,13 +113,12 @@ def _describe(span: Span) -> str:
     return " · ".join(filter(None, (KINDS[span.kind], span.label, duration(span.seconds), cost)))
 
 
-def _lanes(members: list[Row], spans: list[Span], axis: Axis) -> dict[str, Lane]:
-    lanes = {member.id: Lane(member, axis) for member in members}
-    for span in spans:
-        if span.session_id in lanes:
-            lanes[span.session_id].spans.append(span)
-        # What a deleted child spent stays with the root.
-        lanes.get(span.session_id, lanes[members[0].id]).charge(span.tokens, span.cost)
+def _lanes(
+    members: list[Row], recording: Recording, axis: Axis, charges: list[Charge]
+) -> dict[str, Lane]:
+    lanes = {each.id: Lane(each, axis, recording.objectives.get(each.id, "")) for each in members}
+    for charge in charges:  # What a deleted child spent stays with the root.
+        lanes.get(charge.session_id, lanes[members[0].id]).charge(charge.tokens, charge.cost)
     for member in reversed(members[1:]):
         lanes[str(member.parent_id)].charge(lanes[member.id].tokens, lanes[member.id].cost)
     return lanes
@@ -117,36 +128,41 @@ def _lanes(members: list[Row], spans: list[Span], axis: Axis) -> dict[str, Lane]
 def timeline(request: PageRequest, session_id: str) -> HttpResponse:
     session = access.session_for(request.user, session_id)
     context = frame(request, session)
-    spans = recording.Recorded(session.root_id).spans
-    runs, chosen = recording.runs(spans), number(request, "run") or 0
-    context["runs"] = [
-        (index, datetime.fromtimestamp(start, UTC), end - start)
-        for index, (start, end) in enumerate(runs, 1)
-    ][: -LISTED_RUNS - 1 : -1]
+    recording, member_ids = Recording(session.root_id), {each.id for each in context["members"]}
+    spans = [span for span in recording.spans if span.session_id in member_ids]
+    charges = recording.charges
+    runs, chosen = periods(spans, RUN_GAP_SECONDS), int_param(request, "run") or 0
     if 0 < chosen <= len(runs):
-        runs = [runs[chosen - 1]]
-        spans = [span for span in spans if runs[0][0] <= span.start <= runs[0][1]]
-    recording.mark_critical(spans, session.root_id)
-    axis = Axis(runs)
-    lanes = _lanes(context["members"], spans, axis)
-    path = [span for span in spans if span.critical and span.session_id in lanes]
-    by_kind = Counter[str]()
+        start, end = runs[chosen - 1]
+        spans = [span for span in spans if start <= span.start <= end]
+        charges = [charge for charge in charges if start <= charge.at <= end]
+    axis, path = Axis(periods(spans)), critical_path(spans)
+    lanes = _lanes(context["members"], recording, axis, charges)
+    for span in spans:
+        lanes[span.session_id].spans.append(span)
+    by_kind: dict[str, float] = defaultdict(float)
     for span in path:
-        by_kind[span.kind] += span.seconds  # type: ignore[assignment]
+        lanes[span.session_id].critical.append(span)
+        by_kind[span.kind] += span.seconds
+    present = {span.kind for span in spans}
     context |= {
+        "runs": [
+            (index, datetime.fromtimestamp(start, UTC), end - start)
+            for index, (start, end) in enumerate(runs, 1)
+        ][: -LISTED_RUNS - 1 : -1],
         "chosen": chosen,
         "axis": axis,
         "grid": axis.grid(),
-        "kinds": KINDS,
+        "kinds": {kind: name for kind, name in KINDS.items() if kind in present},
         "total": lanes[session.root_id],
         "lanes": [lane for lane in lanes.values() if lane.spans],
-        "model_calls": sum(span.kind == "model" for span in spans),
+        "model_calls": len(charges),
         "shares": [
             Share(kind, KINDS[kind], seconds, 100 * seconds / axis.seconds)
-            for kind, seconds in by_kind.most_common()
+            for kind, seconds in sorted(by_kind.items(), key=lambda each: -each[1])
         ],
         "slowest": [
-            (span, KINDS[span.kind], lanes[span.session_id].member)
+            (span, KINDS[span.kind], lanes[span.session_id])
             for span in sorted(path, key=lambda span: -span.seconds)[:LISTED_STEPS]
         ],
     }

@@ -4,19 +4,21 @@ import math
 from collections import Counter
 from datetime import date, timedelta
 
+from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from omnigent.core.text import Json
-from sessions_app import spending
+from sessions_app.api.usage import visible_quotas
+from sessions_app.usage import spending
 from sessions_app.web.base import PageRequest, page
 
 PERIODS = {"7": 7, "30": 30, "90": 90}
 MEASURES = {"cost": "cost_usd", "tokens": "total_tokens"}
 COLOURS = 5
-LISTED = 20
+MAX_LISTED = 20
 
 
 @page
@@ -45,11 +47,13 @@ def usage(request: PageRequest) -> HttpResponse:
     context = {
         "periods": PERIODS.values(),
         "count": count,
+        "start": start,
+        "quotas": visible_quotas(request.user, request.user),
         "measure": measure,
         "totals": totals,
         "unpriced": calls.filter(cost_usd=None).count(),
-        "models": models[:LISTED],
-        "agents": ranked("agent_name")[:LISTED],
+        "models": Paginator(models, MAX_LISTED).page(1),
+        "agents": Paginator(ranked("agent_name"), MAX_LISTED).page(1),
         "days": [row | {"name": f"{row['day']:%a} {_label(row['day'])}"} for row in days[::-1]],
         "chart": _chart(spending.summed(calls, "day", "model"), field, dates, models),
     }
@@ -65,7 +69,7 @@ def _chart(rows: list[Json], field: str, dates: list[date], models: list[Json]) 
     for row in rows:
         series = legend.index(row["model"]) if row["model"] in legend else COLOURS - 1
         amounts[row["day"], series] += row[field] or 0
-    top = _ceiling(max(sum(amounts[day, n] for n in range(COLOURS)) for day in dates))
+    top = _axis_maximum(max(sum(amounts[day, n] for n in range(COLOURS)) for day in dates))
     slot, bars = 100 / len(dates), []
     for place, day in enumerate(dates):
         y = 100.0
@@ -91,8 +95,8 @@ def _chart(rows: list[Json], field: str, dates: list[date], models: list[Json]) 
     }
 
 
-def _ceiling(amount: float) -> float:
-    """The least round number, with round quarters, that is no less."""
+def _axis_maximum(amount: float) -> float:
+    """Round up to a number whose quarters make round axis labels."""
     if not amount:
         return 4
     unit = 10 ** math.floor(math.log10(amount))

@@ -10,6 +10,8 @@ from tests.support.agents import function
 from tests.support.api import bundle, ok
 from tests.support.model import Reply, call
 
+pytestmark = pytest.mark.both_modes
+
 PLAIN = {"name": "plain", "prompt": "Help.", "executor": {"harness": "scripted"}}
 
 
@@ -79,7 +81,7 @@ def test_bad_parts_of_an_upload(api):
         },
     ],
 )
-def test_only_an_admin_brings_a_privileged_agent_by_any_way_in(api, guest, privileged):
+def test_only_an_admin_uploads_a_privileged_agent_through_any_route(api, guest, privileged):
     agent = PLAIN | privileged
     ways = [
         guest.upload(agent),
@@ -98,7 +100,7 @@ def test_an_installed_agent_is_not_a_users_to_change(guest):
     assert guest.delete(f"/v1/agents/{demo['id']}?force=true").status_code == 403
 
 
-def test_a_key_is_never_given_back_and_survives_saving_its_mask(api, actor):
+def test_a_key_is_never_returned_and_survives_saving_its_mask(api, actor):
     agent = actor()
     key = agent.executor["auth"]["api_key"]
     session = api.start(agent.file)

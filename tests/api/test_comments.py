@@ -8,6 +8,8 @@ from tests.support.agents import calls
 from tests.support.api import Session, ok
 from tests.support.model import call
 
+pytestmark = pytest.mark.both_modes
+
 NOTE = {"path": "app.py", "body": "Name it.", "start_index": 4, "end_index": 9}
 
 

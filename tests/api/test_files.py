@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.api import ok
 
+pytestmark = pytest.mark.both_modes
+
 
 @pytest.fixture
 def session(api, actor):
@@ -25,8 +27,11 @@ def test_a_file_comes_back_as_an_attachment_of_its_type(api, session, name, decl
     file = answer.json()
     download = api.get(f"{session.path}/resources/files/{file['id']}/content")
 
-    assert (answer.status_code, file["name"], file["metadata"]["bytes"]) == (201, name, 8)
-    assert (download.content, download.headers["Content-Type"]) == (b"\xef\xbb\xbfone\r\n", stored)
+    assert answer.status_code == 201
+    assert file["name"] == name
+    assert file["metadata"]["bytes"] == 8
+    assert download.content == b"\xef\xbb\xbfone\r\n"
+    assert download.headers["Content-Type"] == stored
     assert download.headers["Content-Disposition"].startswith("attachment")
     assert download.headers["X-Content-Type-Options"] == "nosniff"
     assert session.items()[0]["event_type"] == "session.resource.created"
@@ -82,5 +87,6 @@ def test_a_message_that_names_an_unknown_file_is_refused(session):
         "/events", {"type": "message", "data": {"role": "user", "content": content}}
     )
 
-    assert (answer.status_code, session.items()) == (400, [])
+    assert answer.status_code == 400
+    assert session.items() == []
     assert "gone" in answer.json()["error"]["message"]

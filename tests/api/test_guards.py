@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.api import message, ok
 
+pytestmark = pytest.mark.both_modes
+
 
 @pytest.mark.parametrize(
     ("headers", "status"),
@@ -29,10 +31,11 @@ def test_probes(api):
 
 
 @pytest.mark.parametrize("path", ["/v1/nothing", "/v1/sessions/%00", "/v1/sessions/x/stream"])
-def test_what_is_not_there_is_a_json_404(api, path):
+def test_an_unknown_route_is_a_json_404(api, path):
     answer = api.get(path)
 
-    assert (answer.status_code, answer.json()["error"]["code"]) == (404, "not_found")
+    assert answer.status_code == 404
+    assert answer.json()["error"]["code"] == "not_found"
 
 
 @pytest.mark.parametrize(
@@ -50,7 +53,8 @@ def test_a_bad_event_is_a_400_and_stores_nothing(api, actor, event):
     session = api.start(actor().file)
 
     assert session.post("/events", event).status_code == 400
-    assert (session.items(), session.get()["status"]) == ([], "idle")
+    assert session.items() == []
+    assert session.get()["status"] == "idle"
 
 
 def test_external_items_are_stored_and_start_no_turn(api, actor):

@@ -1,16 +1,21 @@
 """A POST with an Idempotency-Key takes effect once."""
 
+import json
 import secrets
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 
 import pytest
 
-from sessions_app.api.openapi.answers import ShellResult
+from sessions_app.api.workspace import ShellResult
 from tests.support.api import bundle, message, ok
+from tests.support.database import failing_writes
 from tests.support.people import PLAIN
+from tests.support.policies import cel, fixed
 from tests.support.proxy import CommitBreaker
-from tests.support.waiting import until
+
+pytestmark = pytest.mark.both_modes
 
 SCRIPT = {"harness": "scripted", "script": [{"say": "Heard."}]}
 AGENT = {"name": "echo", "prompt": "Hello.", "executor": SCRIPT}
@@ -97,7 +102,8 @@ def test_a_key_belongs_to_one_request_of_one_user(person):
     ok(attach(session, b"one"))
 
     for reuse in (attach(session, b"two"), attach(second, b"one")):
-        assert (reuse.status_code, reuse.json()["error"]["code"]) == (409, "idempotency_key_reused")
+        assert reuse.status_code == 409
+        assert reuse.json()["error"]["code"] == "idempotency_key_reused"
     assert count(api, f"{session.path}/resources/files") == 1
     assert attach(other.start(AGENT), b"two").status_code == 201
 
@@ -110,23 +116,135 @@ def test_a_refusal_leaves_the_key_free(api):
     assert api.post(path, json=message("Hi"), headers={"Idempotency-Key": "k" * 256}).is_error
 
 
+def count_messages(session):
+    """Give the session a `request` policy that denies its third message."""
+    update = '"state_updates": [{"key": "sent", "action": "increment"}]'
+    spent = "has(event.session_state.sent) && event.session_state.sent >= 2"
+    verdict = f'{{"result": {spent} ? "DENY" : "ALLOW", {update}}}'
+    ok(session.post("/policies", cel('event.type == "request"', verdict)))
+
+
+def test_a_message_that_was_not_stored_is_stored_and_counted_once_by_its_retry(server, api):
+    count_messages(session := api.start(AGENT))
+    send = partial(api.post, f"{session.path}/events", json=message("One"), headers=keyed())
+
+    with failing_writes(server, "INSERT", "item", f"NEW.session_id = '{session.id}'"):
+        assert send().status_code == 503
+
+    assert ok(send())["queued"]
+    later = ok(session.post("/events", [message("Two"), message("Three")]))
+    assert [answer["queued"] for answer in later] == [True, False]
+    assert session.texts("user") == ["One", "Two"]
+
+
+def test_messages_at_the_same_moment_are_each_counted_once(api):
+    count_messages(session := api.start(AGENT))
+
+    def send(text):
+        return ok(api.post(f"{session.path}/events", json=message(text), headers=keyed()))
+
+    with ThreadPoolExecutor(6) as pool:
+        assert sum(answer["queued"] for answer in pool.map(send, "abcdef")) == 2
+
+
+def test_a_retry_reuses_what_a_failed_attempt_prepared(server, person):
+    api = person()
+    archive = {"bundle": ("a.tar.gz", bundle(PLAIN))}
+    history = [{"type": "message", "response_id": "r", "data": message("Hi")["data"]}]
+    imported = {"source": "pi", "external_session_id": "one", "items": history}
+    row = {"type": "user", "uuid": "u", "sessionId": "two", "timestamp": "2026-01-01T00:00:00Z"}
+    transcript = json.dumps(row | {"message": {"role": "user", "content": "Hi"}}).encode() + b"\n"
+    hook = {"hook_event_name": "UserPromptSubmit", "session_id": "three", "prompt": "Hi"}
+    cases = [
+        ("session", "/v1/sessions", {"data": {"metadata": "{}"}, "files": archive}),
+        ("item", "/v1/imports", {"json": imported}),
+        ("item", "/v1/imports/transcripts", {"files": {"file": ("two.jsonl", transcript)}}),
+        ("agentrecord", "/v1/hooks/claude", {"json": hook}),
+    ]
+    for number, (table, path, request) in enumerate(cases, 1):
+        post = partial(api.post, path, headers=keyed(), **request)
+        with failing_writes(server, "INSERT", table):
+            assert post().status_code == 503, path
+
+        assert ok(post()) == ok(post())
+        made = ok(api.get("/v1/sessions"))["data"]
+        assert len(made) == number
+    assert sorted(count(api, f"/v1/sessions/{each['id']}/items") for each in made) == [0, 1, 1, 1]
+
+
+def test_an_effect_whose_answer_cannot_be_stored_is_undone(server, person):
+    api = person()
+    for path, request, listing in creations(api.start(AGENT)):
+        before, key = count(api, listing), keyed()
+        prepared = path == "/v1/imports"  # Its empty session stays.
+        mine = f"NEW.key = '{key['Idempotency-Key']}'"
+        with failing_writes(server, "UPDATE", "receipt", mine):
+            assert api.post(path, headers=key, **request).status_code == 503, path
+        assert count(api, listing) == before + prepared, path
+
+        ok(api.post(path, headers=key, **request))
+        assert count(api, listing) == before + 1, path
+
+
+def test_repeats_of_an_upload_make_one_agent(person):
+    api = person()
+
+    together(api, "/v1/sessions", data={"metadata": "{}"}, files={"bundle": bundle(PLAIN)})
+
+    assert count(api, "/v1/agents?scope=user") == 1
+
+
+def test_a_command_that_could_not_start_leaves_the_key_free(api, bubblewrap):
+    session = api.start(AGENT | {"os_env": {"sandbox": {"write_paths": ["."]}}})
+    shell, key = f"{session.path}/resources/environments/default/shell", keyed()
+    too_long = "\N{SNOWMAN}" * 50_000  # For one argument of a process.
+
+    assert "did not start" in api.post(shell, json={"command": too_long}, headers=key).text
+    assert ok(api.post(shell, json={"command": "echo hi"}, headers=key))["stdout"] == "hi\n"
+
+
+@pytest.mark.parametrize("mode", ["default"])
+def test_a_message_whose_server_is_killed_before_it_answers_is_replayed(own_server):
+    server = own_server(env={"OMNIGENT_APPROVAL_WAIT_SECONDS": "600"}).start()
+    session = server.api().start(AGENT | {"policies": {"ask": fixed("ASK", "request")}})
+    send = partial(session.api.post, f"{session.path}/events", json=message("Hi"), headers=keyed())
+
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(send)
+        asked = session.asked()
+        server.restart()
+    assert first.exception()
+
+    assert ok(send())["elicitation_id"] == asked["elicitation_id"]
+    assert len(session.get()["pending_elicitations"]) == 1
+
+
 @pytest.mark.parametrize("mode", ["postgres"])
-def test_a_commit_that_fails_or_is_not_confirmed_is_not_doubled(own_server):
+def test_a_commit_that_fails_or_is_not_confirmed_gives_its_retry_the_real_answer(own_server):
     server = own_server()
     with closing(CommitBreaker(server.postgres)) as breaker:
         server.env["DATABASE_URL"] = breaker.url
         api = server.start().api()
-        path = f"{api.start(AGENT).path}/comments"
+        count_messages(session := api.start(AGENT))
+        new = {"agent_id": session.get()["agent_id"]}
 
-        def comment(how):
-            return api.post(path, json=COMMENT | {"body": how}, headers={"Idempotency-Key": how})
+        def twice(how, path, **request):
+            key = keyed()
+            breaker.at(key["Idempotency-Key"], how)
+            first = api.post(path, headers=key, **request)
+            assert breaker.broke.is_set()
+            assert first.status_code == 503 or how == "unconfirmed"
+            return ok(api.post(path, headers=key, **request))
 
-        breaker.at("lost", "lost")
-        assert comment("lost").status_code == 503
-        ok(comment("lost"))
-        breaker.at("unconfirmed", "unconfirmed")
-        assert comment("unconfirmed").is_error
-        until(lambda: count(api, path) == 2)
+        for how in ("lost", "unconfirmed"):
+            sent = twice(how, f"{session.path}/events", json=message(how))
+            assert sent["item_id"] in [item["id"] for item in session.items()]
+            made = twice(how, "/v1/sessions", json=new | {"title": how})
+            assert ok(api.get(f"/v1/sessions/{made['id']}"))["title"] == how
+            files = f"{session.path}/resources/files"
+            file = twice(how, files, files={"file": ("a.txt", how.encode())})
+            assert api.get(f"{files}/{file['id']}/content").text == how
 
-        assert comment("unconfirmed").json()["error"]["code"] == "idempotency_unanswered"
-        assert count(api, path) == 2
+        assert session.texts("user") == ["lost", "unconfirmed"]
+        assert count(api, "/v1/sessions") == 3
+        assert count(api, files) == 2

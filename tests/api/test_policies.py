@@ -5,6 +5,8 @@ import pytest
 from tests.support.api import Session, ok
 from tests.support.policies import BUILTINS, FIXED, cel, declared, fixed, posted
 
+pytestmark = pytest.mark.both_modes
+
 CAP = "safety.max_tool_calls_per_session"
 
 
@@ -22,14 +24,16 @@ def test_a_session_policy_from_creation_to_deletion(api, session):
     created = session.post("/policies", posted(CAP, limit=0))
     policy = created.json()
     route = f"{session.path}/policies/{policy['id']}"
-    assert (created.status_code, policy["object"]) == (200, "session.policy")
+    assert created.status_code == 200
+    assert policy["object"] == "session.policy"
     assert session.get("/policies") == {"object": "list", "data": [ok(api.get(route))]}
     denied = {"result": "POLICY_ACTION_DENY", "reason": "Exceeded 0 tool calls this session"}
     assert evaluate(session, "t") == denied
     assert evaluate(Session(api, ok(session.post("/fork", {}))["id"]), "t") == denied
 
     changed = ok(api.patch(route, json={"name": "off", "enabled": False}))
-    assert (changed["name"], changed["updated_at"] >= policy["created_at"]) == ("off", True)
+    assert changed["name"] == "off"
+    assert changed["updated_at"] >= policy["created_at"]
     assert evaluate(session, "t") == {"result": "POLICY_ACTION_ALLOW"}
     assert api.patch(route, json={"handler": "os.getcwd"}).status_code == 400
 
@@ -52,13 +56,15 @@ def test_a_session_policy_from_creation_to_deletion(api, session):
 def test_a_bad_policy_is_refused_with_the_cause(session, body, status, named):
     ok(session.post("/policies", posted(CAP, "taken")))
     answer = session.post("/policies", body)
-    assert (answer.status_code, named in answer.text) == (status, True)
+    assert answer.status_code == status
+    assert named in answer.text
     assert len(session.get("/policies")["data"]) == 1
 
 
 def test_an_upload_names_a_handler_that_the_server_lacks(api, actor):
     answer = api.upload(actor(policies={"mail": declared("google.gmail_policy")}).file)
-    assert (answer.status_code, "google.gmail_policy" in answer.text) == (400, True)
+    assert answer.status_code == 400
+    assert "google.gmail_policy" in answer.text
 
 
 def test_only_an_admin_sets_server_policies_which_come_last(server, api, actor):

@@ -8,6 +8,8 @@ import pytest
 from tests.support.api import ok
 from tests.support.people import PLAIN
 
+pytestmark = pytest.mark.both_modes
+
 MIB = 2**20
 JSON = {"Content-Type": "application/json"}
 
@@ -52,7 +54,8 @@ def test_json(api, at, past, named):
 
     assert ok(post(at))["variables"] == {"v": json.loads(at)}
     refused = post(past)
-    assert (refused.status_code, named in refused.text) == (400, True)
+    assert refused.status_code == 400
+    assert named in refused.text
 
 
 def test_a_long_list_gets_a_short_refusal(api):

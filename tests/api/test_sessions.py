@@ -8,6 +8,8 @@ import pytest
 from tests.support.api import Session, message, ok, text_of
 from tests.support.model import Reply
 
+pytestmark = pytest.mark.both_modes
+
 UNRUNNABLE = {
     "config.yaml": {
         "spec_version": 1,

@@ -7,6 +7,8 @@ from tests.support.people import EDIT, MANAGE, PLAIN, READ, grant, share
 from tests.support.policies import fixed
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.both_modes
+
 
 def listed(client, **query):
     return ok(client.get("/v1/sessions", params=query))["data"]
@@ -96,7 +98,7 @@ def test_an_editor_renames_and_only_the_owner_archives(api, person):
     assert seen.patch(external_session_id="x").status_code == 403
 
 
-def test_an_editor_brings_no_agent_into_the_tree(api, person):
+def test_an_editor_cannot_add_an_agent_to_the_tree(api, person):
     session, bob = api.start(PLAIN), person()
     share(session, bob, EDIT)
 
@@ -129,7 +131,7 @@ def test_a_fork_runs_the_owners_agent_only_while_its_user_may_edit(api, person, 
 
 
 @pytest.mark.parametrize("how", ["shared", "forked"])
-def test_tools_see_only_the_tree_once_someone_else_has_a_hand_in_it(api, person, actor, how):
+def test_tools_see_only_the_tree_once_another_user_is_involved(api, person, actor, how):
     bob, agent = person(), actor(spawn=True)
     session, other = api.start(agent.file), api.start(PLAIN | {"name": "private"})
 

@@ -6,6 +6,8 @@ import pytest
 from tests.support.api import Session, ok
 from tests.support.using import FILES, WORKSPACE, WRITABLE
 
+pytestmark = pytest.mark.both_modes
+
 AGENT = {"name": "a", "prompt": "p", "executor": {"harness": "scripted"}, "os_env": WRITABLE}
 
 
@@ -52,7 +54,8 @@ def test_folders_are_paged_and_searched(session):
     for path in ("a.py", "b.js", "c/d.py"):
         ok(put(session, path))
     first = session.get(FILES, limit=2)
-    assert (paths(first), first["has_more"]) == (["a.py", "b.js"], True)
+    assert paths(first) == ["a.py", "b.js"]
+    assert first["has_more"] is True
     assert paths(session.get(FILES, after=first["last_id"])) == ["c"]
     assert paths(session.get(FILES, order="desc", after="c", before="a.py")) == ["b.js"]
     assert paths(session.get(f"{FILES}/c")) == ["c/d.py"]

@@ -4,13 +4,15 @@ from threading import Event
 
 from playwright.sync_api import expect
 
-from tests.browser.conftest import browser, console_errors, open_page  # noqa: F401
 from tests.support.agents import send
 from tests.support.model import Reply
 from tests.support.pages import visit
 from tests.support.policies import fixed
 from tests.support.processes import ROOT
 from tests.support.using import WRITABLE, shell
+from tests.web.conftest import (
+    open_page,  # noqa: F401
+)
 
 CAUSE = "`retry.py` waits a fixed second, so every failed hook comes back **at the same moment**."
 

@@ -1,13 +1,32 @@
-"""Holding the database, the model's log and the clients' streams against the guarantees."""
+"""Holding the database, the model's log and the clients' streams against the guarantees.
 
+Every text of a run is unique. So a check asks who wrote a text and who read it, and does not
+work out what the engine should have done.
+"""
+
+import json
+import re
 from collections import Counter, defaultdict
 from datetime import datetime
 
-from tests.chaos.teams import REFUSAL
+from tests.chaos.automations import TITLE
+from tests.chaos.teams import REFUSAL, SUMMARY_TOKENS
 from tests.support.api import text_of
 from tests.support.database import rows
 
 CLAIMED = "Turn claimed with fence "
+ALL_INVARIANTS = """
+import json
+from sessions_app.lifecycle.invariants import invariants
+from sessions_app.lifecycle.transactions import locked
+from sessions_app.models import Session
+
+broken = {}
+for root_id in Session.objects.filter(parent=None).values_list("id", flat=True):
+    with locked(root_id) as tree:
+        broken[root_id] = invariants(tree)
+print(json.dumps(broken))
+"""
 
 
 def _by(key, found):
@@ -17,20 +36,37 @@ def _by(key, found):
     return grouped
 
 
+def _answers_in(text):
+    return re.findall(r"<answer \d+>", text)
+
+
+def _is_brief(text):
+    """A parent's message to its child is the id of the call that sent it."""
+    return text.startswith("<call_")
+
+
 class Checker:
     def __init__(self, server, log, marks, conversations, records):
         def table(name, order="id"):
             return rows(server, f"SELECT * FROM sessions_app_{name} ORDER BY {order}")
 
-        self.log, self.marks = log, Counter(marks)
+        def of_users(name, session_id, order="id"):
+            return [row for row in table(name, order) if getattr(row, session_id) not in unattended]
+
+        # Their texts are not unique, so they have checks of their own.
+        unattended = {each.id for each in table("session") if each.title == TITLE}
+        self.server, self.log, self.marks = server, log, Counter(marks)
+        self.interrupts = _by("session_id", (i for each in conversations for i in each.interrupts))
         self.records = _by("turn_id", (each for each in records if hasattr(each, "turn_id")))
         self.conversations = [each for each in conversations if each.session_id]
-        self.sessions = {session.id: session for session in table("session")}
-        self.turns, self.calls, self.dispatches = table("turn"), table("call"), table("dispatch")
-        self.items = _by("session_id", table("item", "round, seq"))
+        self.sessions = {session.id: session for session in of_users("session", "id")}
+        self.turns, self.calls = of_users("turn", "session_id"), table("call")
+        self.dispatches = of_users("dispatch", "child_id")
+        self.items = _by("session_id", of_users("item", "session_id", "round, seq"))
         self.usage, self.elicitations = table("usage"), table("elicitation")
         query = "SELECT root_id, number, type FROM sessions_app_event ORDER BY number"
         self.events = _by("root_id", rows(server, query))
+        self._with_calls = {f"<answer {call.call_id.split('_')[1]}>" for call in self.calls}
         self.outputs = defaultdict(list)
         for items in self.items.values():
             for item in items:
@@ -43,12 +79,15 @@ class Checker:
             self.failures_explained,
             self.dispatched_once,
             self.results_delivered_once,
+            self.results_are_reports,
+            self.timers_fire_once,
             self.no_stale_write,
             self.no_step_repeated,
             self.no_side_effect_twice,
             self.nothing_stuck,
             self.streams_whole,
             self.usage_adds_up,
+            self.invariants_hold,
         )
         return [(check.__name__, problem) for check in checks for problem in check()]
 
@@ -56,28 +95,55 @@ class Checker:
         items = self.items[session_id]
         return [item for item in items if item.type == "message" and item.data["role"] == role]
 
-    def _stopped(self, session):
-        """Whether a failure above a child, or its own, ended its work early."""
-        while session.parent_id:
-            above = session.parent_id
-            if any(i.type == "error" for each in (session.id, above) for i in self.items[each]):
+    def _texts(self, session_id, role):
+        return [text_of(item.data) for item in self._said(session_id, role)]
+
+    def _last_answers(self, session_id):
+        """The answers that had no calls beside them."""
+        said = self._said(session_id, "assistant")
+        return [item for item in said if text_of(item.data) not in self._with_calls]
+
+    def _stopped(self, session_id, since):
+        """Whether, after that time, an interrupt or a failure could end a session's work early."""
+        session = self.sessions[session_id]
+        while session:
+            if any(each.answered_at >= since for each in self.interrupts[session.id]):
                 return True
-            session = self.sessions[above]
+            errors = [i for i in self.items[session.id] if i.type == "error"]
+            if self.sessions[session_id].parent_id and any(i.created_at >= since for i in errors):
+                return True
+            session = self.sessions.get(session.parent_id)
         return False
+
+    def briefs_by_child(self):
+        return {each: sum(map(_is_brief, self._texts(each, "user"))) for each in self.sessions}
+
+    def beats(self):
+        """How often each timer, named by the call that set it, has woken its session."""
+        texts = [text for each in self.sessions for text in self._texts(each, "user")]
+        fired = [text for text in texts if text.startswith("[System: timer")]
+        return Counter(re.search(r"<(call_\w+)>", text)[1] for text in fired)
 
     def messages_answered(self):
         for conversation in self.conversations:
-            stored = Counter(text_of(i.data) for i in self._said(conversation.session_id, "user"))
-            yield from (
-                f"{t} is stored {stored[t]} times" for t in conversation.accepted if stored[t] != 1
-            )
+            for text, session_id in conversation.accepted.items():
+                if (times := self._texts(session_id, "user").count(text)) != 1:
+                    yield f"{text} is stored {times} times"
             yield from conversation.errors
-        for session in self.sessions.values():
-            ended = {i.round for i in self.items[session.id] if i.type == "error"}
-            ended |= {item.round for item in self._said(session.id, "assistant")}
-            for item in self._said(session.id, "user"):
-                if item.round not in ended and not self._stopped(session):
-                    yield f"item {item.id} got no response"
+        for session_id in self.sessions:
+            answered = [self.log[text_of(i.data)] for i in self._said(session_id, "assistant")]
+            read = "\n".join({text for request in answered for text in request.inputs})
+            ends = [i for i in self.items[session_id] if i.type == "error"]
+            failed = {item.round for item in ends}
+            ended = failed | {item.round for item in self._last_answers(session_id)}
+            for item in self._said(session_id, "user"):
+                text = text_of(item.data)
+                awaits_answer = text.startswith("<") or "notice" in item.data
+                has_one = item.round in failed or (
+                    text in read and item.round <= max(ended, default=0)
+                )
+                if awaits_answer and not (has_one or self._stopped(session_id, item.created_at)):
+                    yield f"{text!r} in {session_id} got no response"
 
     def failures_explained(self):
         errors = {
@@ -93,17 +159,17 @@ class Checker:
             )
             if turn.state == "failed" and not (lost or REFUSAL in error["message"]):
                 yield f"{turn.id} failed with {error}"
-            if turn.state == "cancelled" and not self._stopped(self.sessions[turn.session_id]):
+            if turn.state == "cancelled" and not self._stopped(turn.session_id, turn.created_at):
                 yield f"{turn.id} was cancelled"
 
     def dispatched_once(self):
-        children = [session for session in self.sessions.values() if session.parent_id]
-        briefs = Counter(text_of(self._said(child.id, "user")[0].data) for child in children)
+        briefs = Counter(text for each in self.sessions for text in self._texts(each, "user"))
         for call in self.calls:
             made = briefs[f"<{call.call_id}>"]
             excused = any(each.startswith("[Cancelled") for each in self.outputs[call.call_id])
-            if not call.name.startswith("mark") and made != 1 and not (made == 0 and excused):
-                yield f"{call.call_id} made {made} children: {self.outputs[call.call_id]}"
+            delegates = not call.name.startswith(("mark", "sys_timer"))
+            if delegates and made != 1 and not (made == 0 and excused):
+                yield f"{call.call_id} reached {made} children: {self.outputs[call.call_id]}"
 
     def results_delivered_once(self):
         calls = {call.id: call for call in self.calls}
@@ -113,27 +179,69 @@ class Checker:
             if dispatch.form == "task":
                 told += self.outputs[calls[dispatch.call_id].call_id]
             if dispatch.state == "cancelled":
-                if len(told) > 1 or not self._stopped(self.sessions[dispatch.child_id]):
+                if len(told) > 1 or not self._stopped(dispatch.child_id, dispatch.created_at):
                     yield f"dispatch {dispatch.id} was cancelled: {told}"
-                continue
-            if dispatch.state == "completed":
-                result = text_of(self._said(dispatch.child_id, "assistant")[-1].data)
-            else:
-                result = dispatch.result
-            if [result in each for each in told] != [True]:
-                yield f"dispatch {dispatch.id} gave {result!r}, and its parent got {told}"
+            elif [dispatch.result in each for each in told] != [True]:
+                yield f"dispatch {dispatch.id} gave {dispatch.result!r}, and its parent got {told}"
+
+    def results_are_reports(self):
+        """A parent gets what its child wrote for the task, and nothing that it told a person."""
+        for child_id, tasks in _by("child_id", self.dispatches).items():
+            given = Counter(answer for task in tasks for answer in _answers_in(task.result))
+            last_answers = {text_of(item.data): item for item in self._last_answers(child_id)}
+            for task in tasks:
+                answers = set(_answers_in(task.result))
+                if task.state == "completed" and not (answers and answers <= last_answers.keys()):
+                    yield f"dispatch {task.id} completed with {task.result!r}"
+            for answer, times in given.items():
+                if times > 1:
+                    yield f"{answer} is in {times} results"
+                if all(text.startswith("<chat") for text in self.log[answer].prompt):
+                    yield f"{answer} replies to {self.log[answer].prompt}, and is a result"
+            for answer, item in last_answers.items():
+                if not given[answer] and self._is_plain_report(item, tasks):
+                    yield f"{answer} answers {self.log[answer].prompt}, and is in no result"
+
+    def _is_plain_report(self, item, tasks):
+        """It answers the parent alone, and the child had delegated nothing that could change it."""
+        prompt = self.log[text_of(item.data)].prompt
+        asked_at = [
+            i.created_at for i in self._said(item.session_id, "user") if text_of(i.data) in prompt
+        ]
+        if not (prompt and all(map(_is_brief, prompt))):
+            return False
+        delegated = any(
+            each.created_at <= item.created_at
+            and (each.settled_at or item.created_at) >= min(asked_at)
+            for each in self.dispatches
+            if each.parent_id == item.session_id
+        )
+        cut_short = any(
+            task.state != "completed" and (task.settled_at or item.created_at) >= min(asked_at)
+            for task in tasks
+        )
+        return not (delegated or cut_short)
+
+    def timers_fire_once(self):
+        beats, turns = self.beats(), {turn.id: turn for turn in self.turns}
+        for call in self.calls:
+            if any('"scheduled"' in each for each in self.outputs[call.call_id]):
+                turn, times = turns[call.turn_id], beats[call.call_id]
+                if times > 1 or not (times or self._stopped(turn.session_id, turn.created_at)):
+                    yield f"the timer of {call.call_id} fired {times} times"
 
     def no_stale_write(self):
-        """An answer follows the very history that it was made from, and a call has one output."""
+        """An answer follows the very steps that it was made from, and a call has one output."""
         for items in self.items.values():
-            texts, outputs = {"user": [], "assistant": []}, 0
+            answers, outputs = (), 0
             for item in items:
                 outputs += item.type == "function_call_output"
-                if item.type == "message":
-                    text, history = text_of(item.data), (*map(tuple, texts.values()), outputs)
-                    if item.data["role"] == "assistant" and self.log[text].history != history:
-                        yield f"{text} follows {history}, and answers {self.log[text].history}"
-                    texts[item.data["role"]].append(text)
+                if item.type == "message" and item.data["role"] == "assistant":
+                    text = text_of(item.data)
+                    asked = self.log[text]
+                    if (asked.answers, asked.outputs) != (answers, outputs):
+                        yield f"{text} follows {answers, outputs}, and answers {asked.history}"
+                    answers += (text,)
         for call in self.calls:
             if len(outputs := self.outputs[call.call_id]) > 1:
                 yield f"{call.call_id} has the outputs {outputs}"
@@ -212,13 +320,25 @@ class Checker:
         for session in self.sessions.values():
             given = [self.log[text_of(i.data)].usage for i in self._said(session.id, "assistant")]
             kept = [(row.input_tokens, row.output_tokens) for row in by_session[session.id]]
-            if given != kept:
+            summaries = [each for each in kept if each[0] >= SUMMARY_TOKENS]
+            stored = [i.data["summary"] for i in self.items[session.id] if i.type == "compaction"]
+            # A summary is billed when it comes, so one that is then lost is billed as well.
+            once = all(
+                kept.count(each) == 1 for each in [*summaries, *(self.log[s].usage for s in stored)]
+            )
+            if given != [each for each in kept if each not in summaries] or not once:
                 yield f"session {session.id} used {given}, and has the rows {kept}"
             member = session
             while member:
-                billed[member.id] += sum(map(sum, given))
+                billed[member.id] += sum(map(sum, given + summaries))
                 member = self.sessions.get(member.parent_id)
         for session in self.sessions.values():
             total = sum(model["total_tokens"] for model in session.usage.values())
             if total != billed[session.id]:
                 yield f"session {session.id} shows {total} tokens of {billed[session.id]}"
+
+    def invariants_hold(self):
+        done = self.server.manage("shell", "--no-imports", "--command", ALL_INVARIANTS)
+        assert done.returncode == 0, done.stderr
+        for root_id, broken in json.loads(done.stdout.splitlines()[-1]).items():
+            yield from (f"tree {root_id}: {each}" for each in broken)

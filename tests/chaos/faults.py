@@ -152,6 +152,13 @@ class Cluster:
         time.sleep(1)
         process.thaw()
 
+    def has_timers(self, root_id):
+        query = (
+            "SELECT t.id FROM sessions_app_timer t "
+            f"JOIN sessions_app_session s ON s.id = t.session_id WHERE s.root_id = '{root_id}'"
+        )
+        return bool(self._rows(query))
+
     def _rows(self, query):
         while True:
             with suppress(psycopg.OperationalError):

@@ -31,7 +31,7 @@ MUTANTS = {
         "postgres",
         "strand",
         "no_stale_write",
-        [("sessions_app/lifecycle/leases.py", r"(?m)raise LeaseLost$", "pass")],
+        [("sessions_app/lifecycle/leases.py", r"(?m)raise LeaseLost$", "return")],
     ),
     # Two things keep a dispatch unique: a constraint, and that a waiting call is not run again.
     "unique-dispatch": Mutant(
@@ -41,8 +41,8 @@ MUTANTS = {
         [
             ("sessions_app/migrations/0001_initial.py", r"(?=.call., .index.\))", "'id', "),
             (
-                "runners/calling.py",
-                r"== Call\.State\.READY",
+                "runners/tool_calls.py",
+                r"== Call\.State\.READY(?=:\n)",
                 "== 'ready' or (call.state == 'waiting' and call.name.startswith('task_'))",
             ),
         ],

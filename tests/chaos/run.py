@@ -11,11 +11,13 @@ from contextlib import ExitStack, closing
 from itertools import count
 from pathlib import Path
 
+from tests.chaos.automations import Automations
 from tests.chaos.checker import Checker
 from tests.chaos.clients import Conversation
 from tests.chaos.faults import LEASE, RATES, Cluster, per_minute, plan
 from tests.chaos.mutants import MUTANTS
 from tests.chaos.teams import MODEL, Mind
+from tests.support.automations import Receiver
 from tests.support.database import rows
 from tests.support.model import ScriptedModel
 from tests.support.servers import Server
@@ -27,6 +29,7 @@ SETTINGS = {
     "OMNIGENT_LEASE_SECONDS": str(LEASE),
     "OMNIGENT_DRAIN_SECONDS": "2",
     "OMNIGENT_HEARTBEAT_SECONDS": "2",
+    "OMNIGENT_MIN_SCHEDULE_SECONDS": "1",
     "OMNIGENT_LOG_JSON": "true",
     "OMNIGENT_LOG_LEVEL": "info",
 }
@@ -40,19 +43,20 @@ def run(server, seed, faults, users=USERS, only=None, settle=True):
 
     def use(user):
         for number in count():
-            conversations.append(
-                conversation := Conversation(apis, f"{seed}.{user}.{number}", over)
-            )
+            conversation = Conversation(apis, f"{seed}.{user}.{number}", over, cluster.has_timers)
+            conversations.append(conversation)
             conversation.hold()
             if calm.is_set():
                 return
 
-    with ScriptedModel() as model, ExitStack() as clients, ThreadPoolExecutor(users) as pool:
+    with ScriptedModel() as model, ExitStack() as clients, ThreadPoolExecutor(users + 1) as pool:
         model.always(MODEL, mind)
         server.env |= {"OPENAI_BASE_URL": model.url, **SETTINGS}
         cluster = Cluster(server, mind)
         apis = [clients.enter_context(server.api(web=web)) for web in cluster.webs]
+        automations = Automations(server, apis, clients.enter_context(Receiver()), seed)
         began, talks = time.monotonic(), [pool.submit(use, user) for user in range(users)]
+        talks.append(pool.submit(automations.work, calm, over))
         try:
             until(lambda: len(mind.log) >= users, "work to be under way", 300)
             cluster.wreak(plan(server.mode, seed, faults, only))
@@ -68,12 +72,17 @@ def run(server, seed, faults, users=USERS, only=None, settle=True):
     records = cluster.logged()
     checker = Checker(server, mind.log, marks.read_text().split(), conversations, records)
     violations = checker.violations() + [("valid_requests", why) for why in model.rejected]
+    violations += automations.violations()
     outputs = [output for each in checker.outputs.values() for output in each]
     return violations, {
         "seconds": round(time.monotonic() - began),
         "faults": cluster.injected.total(),
         "by kind": dict(sorted(cluster.injected.items())),
         "messages accepted": sum(len(each.accepted) for each in conversations),
+        "what users sent": dict(Counter(act for each in conversations for act in each.acts)),
+        "follow-ups to a child": sum(max(0, n - 1) for n in checker.briefs_by_child().values()),
+        "timers fired": checker.beats().total(),
+        "summaries": sum(i.type == "compaction" for each in checker.items.values() for i in each),
         "turns": dict(Counter(turn.state for turn in checker.turns)),
         "turns that lost their runner too often": sum(
             turn.lapses >= 5 or turn.lapses_in_tools >= 3 for turn in checker.turns
@@ -83,6 +92,7 @@ def run(server, seed, faults, users=USERS, only=None, settle=True):
         "side effects": checker.marks.total(),
         "calls of unknown outcome": sum("outcome is unknown" in output for output in outputs),
         "leases expired": sum(each.message.endswith("has expired") for each in records),
+        **automations.figures(),
         "events streamed": sum(len(each.events) for each in conversations),
     }
 

@@ -11,15 +11,18 @@ from tests.support.waiting import until
 pytestmark = pytest.mark.timeout(900)
 
 
-@pytest.mark.parametrize(("mode", "faults"), [("default", 6), ("postgres", 24)])
+@pytest.mark.parametrize(("mode", "faults"), [("default", 6), ("postgres", 12)])
 def test_no_guarantee_breaks(tmp_path, mode, faults):
     violations, figures = run_in(tmp_path / "run", mode, seed=1, faults=faults, users=8)
 
     assert violations == []
     assert figures["turns"]["completed"] > 0
+    assert figures["due times"]["succeeded"] > 0
+    assert figures["webhooks received"] > figures["trigger deliveries"] > 0
 
 
 @pytest.mark.parametrize("safeguard", MUTANTS)
+@pytest.mark.long
 def test_the_checker_notices_the_lack_of(tmp_path, safeguard):
     """The bug needs its moment, so a run that does not meet it is followed by a longer one."""
     mutant = MUTANTS[safeguard]

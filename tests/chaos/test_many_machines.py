@@ -140,6 +140,7 @@ def test_a_wide_tree_does_not_hold_up_another_user(cluster, api, actor):
     wide.event("stop_session")
 
 
+@pytest.mark.long
 def test_a_tool_that_outlasts_many_leases_runs_once(cluster, api, slow_tool):
     session = api.start(slow_tool.file)
     session.send("Go.")
@@ -181,6 +182,7 @@ def test_a_lock_is_taken_back_from_a_process_that_hangs(cluster, api, actor):
     assert session.texts("assistant") == ["Stuck.", "Stuck."]
 
 
+@pytest.mark.long
 def test_results_that_come_while_postgres_is_down_are_kept(cluster, api, actor, slow_tool):
     answered = threading.Event()
     talker = actor().says(Reply("Kept.", hold=answered))
@@ -236,6 +238,7 @@ def test_a_runner_renews_while_its_whole_pool_is_taken(cluster, api):
         until(lambda: rows(cluster, ends)[0].until > first + 4)
 
 
+@pytest.mark.long
 def test_runners_that_are_slow_to_renew_still_take_over_from_a_frozen_one(cluster, api, actor):
     late = threading.Event()
     agent = actor().says(Reply("Stale.", hold=late), "Fresh.")

@@ -1,9 +1,12 @@
+import pytest
+
 from tests.support.coordination import Place, Terminal
 from tests.support.waiting import until
 
 AUDITOR = {"agent_id": "a1", "agent_type": "auditor"}
 
 
+@pytest.mark.long
 def test_holds_stay_and_nothing_is_announced_or_nudged_twice(own_server):
     server = own_server().start()
     with server.api() as api:
@@ -27,4 +30,5 @@ def test_holds_stay_and_nothing_is_announced_or_nudged_twice(own_server):
         let_one_lapse()
         assert terminal.context().count("went silent") == 2
         assert len(terminal.items("resource_event")) == 2
-        assert (place.holder, "my turn" in evicted.denial()) == (terminal.id, True)
+        assert place.holder == terminal.id
+        assert "my turn" in evicted.denial()

@@ -116,7 +116,8 @@ def test_a_failed_turn_leaves_the_agent_idle_with_its_error(api, place, actor):
     session.settled("failed")
 
     record = session.get("/presence")
-    assert (record["status"], "out of credits" in record["failure"]) == ("idle", True)
+    assert record["status"] == "idle"
+    assert "out of credits" in record["failure"]
     session.ask("Again.")
     assert session.get("/presence")["failure"] is None
 
@@ -133,9 +134,7 @@ def test_an_agent_that_hangs_holds_up_no_other_environment(api, place, actor, st
     elsewhere.do("nudges", title="Look down")
 
     other.settled()
-    assert (other.texts("user"), stuck.get()["status"]) == (
-        ["[System: nudge] Look down"],
-        "running",
-    )
+    assert other.texts("user") == ["[System: nudge] Look down"]
+    assert stuck.get()["status"] == "running"
     released.set()
     stuck.settled()

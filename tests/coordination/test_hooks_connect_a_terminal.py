@@ -18,12 +18,14 @@ def terminal(api, place):
 
 
 def test_a_terminal_is_a_session_with_its_status_and_its_conversation(place, terminal):
-    assert (place.holder, terminal.record["status"]) == (terminal.id, "idle")
+    assert place.holder == terminal.id
+    assert terminal.record["status"] == "idle"
     use = {"tool_name": "Bash", "tool_input": {"command": "cat notes"}, "tool_use_id": "u1"}
 
     terminal.hook("UserPromptSubmit", prompt="Read the notes.")
     assert terminal.hook("PreToolUse", model="claude-sonnet-4-5", **use) == {}
-    assert (terminal.get()["status"], terminal.record["status"]) == ("running", "working")
+    assert terminal.get()["status"] == "running"
+    assert terminal.record["status"] == "working"
     assert terminal.record["commands"][0]["what"] == "cat notes"
     terminal.hook("PostToolUse", tool_response={"stdout": "alpha"}, **use)
     assert terminal.record["commands"] == []
@@ -35,7 +37,8 @@ def test_a_terminal_is_a_session_with_its_status_and_its_conversation(place, ter
     assert terminal.outputs() == ['{"stdout": "alpha"}']
     assert terminal.texts("assistant") == ["They say alpha."]
     terminal.hook("SessionEnd")
-    assert (place.holder, terminal.record["status"]) == (None, "stopped")
+    assert place.holder is None
+    assert terminal.record["status"] == "stopped"
 
 
 def test_hooks_that_race_make_one_session(api):
@@ -67,7 +70,8 @@ def test_facts_and_rules_come_at_the_start_and_after_a_compaction(api, place):
     for _ in range(2):
         terminal.hook("PostCompact", compact_summary="So far, so good.")
 
-    assert (len(terminal.record["compactions"]), terminal.record["status"]) == (1, "working")
+    assert len(terminal.record["compactions"]) == 1
+    assert terminal.record["status"] == "working"
     assert [item["summary"] for item in terminal.items("compaction")] == ["So far, so good."]
     assert terminal.child_rows() == []
 
@@ -141,9 +145,11 @@ def test_a_stopped_terminal_is_halted_until_its_user_goes_on(place, terminal, ho
     assert terminal.hook("PostToolUse")["continue"] is False
     assert terminal.hook("UserPromptSubmit", prompt="<task-notification>")["continue"] is False
     assert "stopped" in terminal.denial("Read")
-    assert (place.holder, terminal.get()["status"]) == (None, "idle")
+    assert place.holder is None
+    assert terminal.get()["status"] == "idle"
     terminal.hook("UserPromptSubmit", prompt="Go on.")
-    assert (place.holder, terminal.denial()) == (terminal.id, None)
+    assert place.holder == terminal.id
+    assert terminal.denial() is None
 
 
 def test_a_sub_agent_is_announced_once_when_it_leaves_and_once_when_it_returns(place, terminal):
@@ -189,7 +195,8 @@ def test_a_second_session_waits_beside_the_first_until_the_user_decides(api, pla
     second = Terminal(api, place)
 
     side = f"{place.name}-2"
-    assert (place.holder, second.record["environment"]) == (terminal.id, side)
+    assert place.holder == terminal.id
+    assert second.record["environment"] == side
     (question,) = place.list("questions")
     assert question["options"] == [f"Take over {place.name}", f"Stay in {side}"]
     assert terminal.id in question["detail"]
@@ -198,14 +205,16 @@ def test_a_second_session_waits_beside_the_first_until_the_user_decides(api, pla
     assert "Only a user" in refused(own, 403)
     assert "Stay in" in refused(place.post(f"{route}/answer", answer="Maybe"), 400)
     place.do(f"{route}/answer", answer=f"Stay in {side}")
-    assert (place.holder, second.record["environment"]) == (terminal.id, side)
+    assert place.holder == terminal.id
+    assert second.record["environment"] == side
 
     third, fourth = Terminal(api, place), Terminal(api, place)
     assert third.record["environment"] == f"{place.name}-3"
     assert len(place.list("questions", status="open")) == 1
     third.resolve(third.asked(), content={"answer": f"Take over {place.name}"})
 
-    assert (place.holder, terminal.record["hold"]["claimant"]) == (third.id, third.id)
+    assert place.holder == third.id
+    assert terminal.record["hold"]["claimant"] == third.id
     assert f"You hold the environment {place.name}," in third.context()
     assert [each.record["environment"] for each in (second, fourth)] == [side, f"{place.name}-4"]
 
@@ -230,7 +239,8 @@ def test_a_start_that_names_no_environment_takes_a_fitting_one(api, place, start
     for ending in (first, heir):
         ending.hook("SessionEnd")
     first.hook("SessionStart", source="resume")
-    assert (place.holder, spare.holder) == (first.id, None)
+    assert place.holder == first.id
+    assert spare.holder is None
     ours.do("default")
     spare.do("switch", start())
     assert Terminal(api).record["environment"] == ours.name
@@ -278,3 +288,10 @@ def test_nobody_starts_in_an_environment_just_because_they_were_added(person):
     assert theirs.list("agents") == []
     ok(bob.post(f"{theirs.path}/default"))
     assert "Fridays" in Terminal(bob).greeting
+
+
+def test_a_calls_outcome_comes_from_its_hook(terminal):
+    terminal.hook("PostToolUse", tool_name="Read", tool_response="Error: is its first line")
+    terminal.hook("PostToolUseFailure", tool_name="Bash", error="Exit code 1")
+    terminal.hook("PostToolUseFailure", tool_name="Bash", error="Stopped", is_interrupt=True)
+    assert terminal.call_outcomes() == ["completed", "failed", "cancelled"]

@@ -36,7 +36,8 @@ def test_an_evicted_session_is_on_hold_until_it_is_bound_again(api, place, start
         assert part in why
     assert len(place.list("todos", session_id=first.id)) == 1
     record = first.get("/presence")
-    assert (record["environment"], record["hold"]["claimant"]) == (None, second.id)
+    assert record["environment"] is None
+    assert record["hold"]["claimant"] == second.id
     assert record["hold"]["environment"] == place.name
     assert record["hold"]["created_at"] >= place.get()["created_at"]
     assert second.id in record["offline_reason"]
@@ -69,7 +70,8 @@ def test_switching_back_returns_to_the_last_environment_if_it_is_free(api, place
     place.do("switch", session)
     assert "not switched" in refused(back())
     away.do("switch", session)
-    assert (place.holder, away.holder) == (None, session.id)
+    assert place.holder is None
+    assert away.holder == session.id
 
     assert ok(back())["name"] == place.name
 

@@ -1,25 +1,15 @@
 """The real Claude Code, with the settings that `manage.py hooks` prints and a scripted model."""
 
 import json
-import os
 import secrets
-import subprocess
-from pathlib import Path
 
 import pytest
 
 from tests.support.agents import calls
 from tests.support.api import Session, ok
+from tests.support.claude_code import MODEL, run_claude
 from tests.support.model import Reply, call
 from tests.support.processes import need
-
-MODEL = "claude-sonnet-4-5"
-OFF = (
-    "NONESSENTIAL_TRAFFIC",
-    "OFFICIAL_MARKETPLACE_AUTOINSTALL",
-    "AUTO_MEMORY",
-    "BACKGROUND_TASKS",
-)
 
 
 @pytest.fixture
@@ -42,36 +32,16 @@ def api(server):
 def claude(server, api, place, model, tmp_path):
     """Runs one prompt to its end, in `tmp_path`."""
     need("curl")
-    cli = Path(pytest.importorskip("claude_agent_sdk").__file__).parent / "_bundled" / "claude"
     home = tmp_path / "home"
     home.mkdir()
     hooks = server.manage("hooks", "claude", "--user", api.name, "--environment", place.name)
     (home / "hooks.json").write_text(hooks.stdout)
     (home / "mcp.json").write_text(api.mcp)
-    env = {
-        "PATH": os.environ["PATH"],
-        "HOME": str(home),
-        "CLAUDE_CONFIG_DIR": str(home),
-        "ANTHROPIC_BASE_URL": model.url.removesuffix("/v1"),
-        "ANTHROPIC_API_KEY": "dummy",
-        "ENABLE_TOOL_SEARCH": "false",
-        **{f"DISABLE_{name}": "1" for name in ("TELEMETRY", "ERROR_REPORTING", "AUTOUPDATER")},
-        **{f"CLAUDE_CODE_DISABLE_{name}": "1" for name in OFF},
-    }
 
     def run(prompt, *flags):
-        command = [cli, "-p", prompt, "--model", MODEL, "--permission-mode", "default", *flags]
-        command += ["--settings", home / "hooks.json"]
-        command += ["--mcp-config", home / "mcp.json", "--allowedTools", "Write,mcp__omnigent"]
-        return subprocess.run(
-            command,
-            env=env,
-            cwd=tmp_path,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=150,
-        )
+        flags += ("--settings", home / "hooks.json", "--mcp-config", home / "mcp.json")
+        flags += ("--allowedTools", "Write,mcp__omnigent")
+        return run_claude(model, home, prompt, *flags, cwd=tmp_path)
 
     return run
 
@@ -131,10 +101,8 @@ def test_it_is_seen_is_nudged_and_cannot_write_once_evicted(
     assert child.texts("assistant") == ["Two lines."]
     assert [todo["session_id"] for todo in place.list("todos")] == [child.id]
     assert session.items("resource_event")[-1]["resource"]["task"] == "count lines"
-    assert (session.get()["title"], session.get("/presence")["status"]) == (
-        "Look after the gate.",
-        "stopped",
-    )
+    assert session.get()["title"] == "Look after the gate."
+    assert session.get("/presence")["status"] == "stopped"
 
     claude("/compact", "--continue")
 
@@ -156,7 +124,8 @@ def test_it_is_stopped_from_the_server_and_its_errors_are_seen(api, place, model
 
     model.script(MODEL, stop_and_write)
     claude("Write late.")
-    assert (list(tmp_path.glob("*.txt")), len(model.requests(MODEL))) == ([], 1)
+    assert list(tmp_path.glob("*.txt")) == []
+    assert len(model.requests(MODEL)) == 1
 
     model.always(MODEL, Reply("out of credits", status=400))
     claude("Go on.", "--continue")

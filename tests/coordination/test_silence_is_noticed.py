@@ -59,7 +59,8 @@ def test_an_outside_session_is_alive_while_it_is_heard_and_stopped_after_quiet(
     later(9)
     assert place.holder == terminal.id
     later(2)
-    assert (place.holder, terminal.record["status"]) == (None, "idle")
+    assert place.holder is None
+    assert terminal.record["status"] == "idle"
     assert terminal.record["offline_reason"] == "Nothing reports for it."
     assert "No agent holds" in refused(place.post("stop"))
     terminal.hook("UserPromptSubmit", prompt="Back from lunch.")
@@ -77,7 +78,8 @@ def test_a_living_session_is_not_stopped_however_silent(api, place, terminal, st
     ours = start()
     place.do("claim", ours, reason="mine")
     later(600)
-    assert (place.holder, terminal.record["status"]) == (ours.id, "stopped")
+    assert place.holder == ours.id
+    assert terminal.record["status"] == "stopped"
 
 
 def test_a_new_session_stops_the_dead_ones_at_once(api, place, terminal, later):
@@ -90,7 +92,8 @@ def test_a_new_session_stops_the_dead_ones_at_once(api, place, terminal, later):
 
     heir = Terminal(api, place)
 
-    assert (place.holder, place.get(todo)["worker"]) == (heir.id, None)
+    assert place.holder == heir.id
+    assert place.get(todo)["worker"] is None
     assert (terminal.record["status"], terminal.record["commands"]) == ("stopped", [])
     assert place.list("nudges") == place.list("questions") == []
 
@@ -168,7 +171,8 @@ def test_a_message_that_is_not_seen_raises_one_notice(api, place, start, later, 
     later(5)
 
     (notice,) = place.list("notices")
-    assert (item_id in notice["title"], notice["detail"]) == (True, "Are you getting these?")
+    assert item_id in notice["title"]
+    assert notice["detail"] == "Are you getting these?"
     place.do(f"notices/{notice['id']}/dismiss")
     later(5)
     assert place.list("notices", status="open") == []
@@ -187,7 +191,8 @@ def test_compactions_apart_leave_a_mark_each_and_fifty_are_kept(terminal, later)
         terminal.hook("PostCompact")
         later(2.1, look=False)
     marks = terminal.record["compactions"]
-    assert (len(marks), marks) == (50, sorted(marks))
+    assert len(marks) == 50
+    assert marks == sorted(marks)
 
 
 def test_a_report_is_linked_by_id_or_else_to_the_sub_agent_that_ended_last(place, terminal, later):
@@ -206,7 +211,9 @@ def test_a_report_is_linked_by_id_or_else_to_the_sub_agent_that_ended_last(place
     last = dispatch("last", "SubagentStop")
     dispatch("running")
 
-    assert (linked(), linked(), linked(about="old")) == (last, None, old)
+    assert linked() == last
+    assert linked() is None
+    assert linked(about="old") == old
 
 
 def test_a_session_in_no_environment_pays_nothing(place, start):

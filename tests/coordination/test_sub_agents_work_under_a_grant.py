@@ -73,7 +73,8 @@ def test_an_assigned_to_do_is_for_its_assignee_who_reports_it(place, lead, runne
     assert (reported["status"], reported["worker"]) == ("open", None)
     report = reported["report"]
     assert (report["note"], report["agent"]) == ("built and green", "runner-1")
-    assert (report["dispatcher_id"], report["at"] >= reported["created_at"]) == (lead.id, True)
+    assert report["dispatcher_id"] == lead.id
+    assert report["at"] >= reported["created_at"]
     (nudge,) = nudges_in(lead)
     assert f"runner-1 reports to-do {reported['id']}" in nudge
     assert nudges_in(runner) == []
@@ -103,7 +104,8 @@ def test_a_nudge_wakes_its_session_and_is_no_chat(place, lead):
 
     lead.settled()
     nudge, answer = lead.items("message")
-    assert (nudge["is_meta"], answer["role"]) == (True, "assistant")
+    assert nudge["is_meta"] is True
+    assert answer["role"] == "assistant"
     assert nudges_in(lead) == ["[System: nudge] Look up\nThe build is red."]
     assert (sent["session_id"], sent["title"]) == (lead.id, "Look up")
     place.do("stop_task", task_id="t1", description="the poll")

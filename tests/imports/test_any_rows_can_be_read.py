@@ -12,8 +12,8 @@ from django.contrib.auth.models import User
 
 from omnigent.core.text import clean
 from sessions_app import content
-from sessions_app.imports import sources, survey
-from sessions_app.imports.sources import Source
+from sessions_app.imports import discovery
+from sessions_app.imports.discovery import Source
 from sessions_app.imports.trees import import_all
 from sessions_app.models import Item, Usage
 from tests.support.transcripts import SAMPLES, claude, files_in, lines, tool_use
@@ -25,7 +25,7 @@ ODD += ["0001-01-01T00:00:00+23:59", "2999-12-31T23:59:59-23:59", "user", [{"tex
 
 
 def run(user, files):
-    found = survey.of_sources(
+    found = discovery.from_sources(
         [Source(Path(name), len(data), partial(io.BytesIO, data)) for name, data in files.items()]
     )
     return import_all(user, found) if found.transcripts else []
@@ -64,21 +64,22 @@ def test_damaged_samples_import_and_a_repeat_adds_nothing(seed):
 
 
 def test_no_nesting_and_no_length_stops_an_import(monkeypatch):
-    monkeypatch.setattr(sources, "MAX_LINE", 5000)
+    monkeypatch.setattr(discovery, "MAX_LINE", 5000)
     row = lines(claude("assistant", [tool_use("a", "Read", path="HERE")]) | {"uuid": None})
     deep = (row.replace(b'"HERE"', b"[" * depth + b"]" * depth) for depth in range(800, 1100))
     ends = lines(claude("user", "x" * 9000), claude("user", "The end."))
 
     (done,) = run(User.objects.create(username="someone"), {"a.jsonl": b"".join(deep) + ends})
 
-    assert (done.title, done.skipped_rows["overlong line"]) == ("The end.", 1)
+    assert done.title == "The end."
+    assert done.skipped_rows["overlong line"] == 1
     assert done.items_added + done.skipped_rows.total() == 302
 
 
 @pytest.mark.django_db(transaction=True)
 def test_a_conversation_past_a_limit_does_not_hold_up_the_others(settings):
     settings.MAX_SESSIONS = 2
-    found = survey.of_paths([SAMPLES])
+    found = discovery.from_paths([SAMPLES])
 
     done = import_all(User.objects.create(username="someone"), found)
 

@@ -20,6 +20,7 @@ from tests.support.transcripts import (
     files_in,
     imported,
     lines,
+    tool_result,
     upload,
 )
 
@@ -73,10 +74,20 @@ def test_claude_codes_files_become_a_tree(api):
         ("counter:Recount lines", "completed"),
     ]
     for child in session.children():
-        assert (calls_in(child), child.texts("assistant")) == (["Bash"], ["2 lines."])
+        assert calls_in(child) == ["Bash"]
+        assert child.texts("assistant") == ["2 lines."]
         assert tokens(child) == (300, 40)
     assert tokens(session) == (2100, 280)
     assert session.summary["skipped_rows"]["attachment"] == 3
+
+
+def test_sub_agents_stay_completed_when_their_files_come_later(person):
+    client = person()
+    imported(client, read(*(SAMPLES / "claude").glob("*.jsonl")))
+    session = imported(client, read(*(SAMPLES / "claude").glob("*/subagents/*")))
+
+    assert [row["current_task_status"] for row in session.child_rows()] == ["completed"] * 2
+    assert [child.texts("assistant") for child in session.children()] == [["2 lines."]] * 2
 
 
 def test_codexs_files_become_a_tree(api):
@@ -95,11 +106,10 @@ def test_codexs_files_become_a_tree(api):
     ]
     assert len(session.items("compaction")) == 1
     (child,) = session.children()
-    assert (typed_in(child), child.texts("assistant")) == (
-        ["Count the lines of notes.txt."],
-        ["2 lines."],
-    )
-    assert (tokens(session), tokens(child)) == ((1000, 200), (200, 40))
+    assert typed_in(child) == ["Count the lines of notes.txt."]
+    assert child.texts("assistant") == ["2 lines."]
+    assert tokens(session) == (1000, 200)
+    assert tokens(child) == (200, 40)
 
 
 def test_a_forked_child_does_not_repeat_its_parents_history(api):
@@ -108,7 +118,9 @@ def test_a_forked_child_does_not_repeat_its_parents_history(api):
     (child,) = session.children()
     (task,) = typed_in(child)
     assert task.endswith("Measure notes.txt.")
-    assert (calls_in(child), tokens(child), tokens(session)) == (["exec"], (200, 40), (600, 120))
+    assert calls_in(child) == ["exec"]
+    assert tokens(child) == (200, 40)
+    assert tokens(session) == (600, 120)
 
 
 def test_it_keeps_its_times_joins_an_environment_and_is_not_acted_on(api):
@@ -132,7 +144,9 @@ def test_it_keeps_its_times_joins_an_environment_and_is_not_acted_on(api):
     assert [record["status"] for record in place.list("agents")] == ["idle", "stopped"]
     assert place.holder == holder.id
     again = imported(api, {"conv-7.jsonl": lines(*rows)}, environment=place.name)
-    assert (again.id, again.summary["items_added"], len(again.items())) == (session.id, 0, 2)
+    assert again.id == session.id
+    assert again.summary["items_added"] == 0
+    assert len(again.items()) == 2
     body = {"hook_event_name": "Stop", "session_id": "conv-7"}
     assert ok(api.post("/v1/hooks/claude", json=body)) == {}
 
@@ -150,7 +164,8 @@ def test_hooks_bring_in_no_history_and_an_import_replaces_what_they_told(api):
 
     assert imported(api, {"a.jsonl": lines(*rows)}).id == terminal.id
 
-    assert (typed_in(terminal), terminal.record["status"]) == (["Once.", "Again."], "working")
+    assert typed_in(terminal) == ["Once.", "Again."]
+    assert terminal.record["status"] == "working"
 
 
 @pytest.mark.parametrize("main", [CLAUDE, CODEX_FORKING], ids=["claude", "codex"])
@@ -173,7 +188,8 @@ def test_imports_that_race_store_everything_once(api):
     with ThreadPoolExecutor(3) as pool:
         sessions = list(pool.map(lambda _: imported(api, files_in(CLAUDE.parent)), range(3)))
     assert sum(session.summary["items_added"] for session in sessions) == 34
-    assert (tokens(sessions[0]), len(sessions[0].children())) == ((2100, 280), 2)
+    assert tokens(sessions[0]) == (2100, 280)
+    assert len(sessions[0].children()) == 2
 
 
 @pytest.mark.parametrize("count", [30, 30.0, "30"], ids=repr)
@@ -217,7 +233,8 @@ def test_a_file_of_another_kind_is_refused_by_name(api):
 
     mixed = ok(upload(api, others | read(CODEX)))
 
-    assert (len(mixed["sessions"]), len(mixed["refused"])) == (1, 4)
+    assert len(mixed["sessions"]) == 1
+    assert len(mixed["refused"]) == 4
 
 
 def test_a_turn_that_failed_is_on_the_record_unless_it_has_reported_since(api):
@@ -247,17 +264,21 @@ def test_given_items_are_imported_once_unless_forced(api):
 
     first = post("One.", "Two.", workspace="/somewhere")
 
-    assert (first.status_code, first.json()["status"]) == (201, "imported")
+    assert first.status_code == 201
+    assert first.json()["status"] == "imported"
     session = Session(api, first.json()["session_id"])
-    assert (first.json()["item_count"], session.get()["title"]) == (2, "One.")
+    assert first.json()["item_count"] == 2
+    assert session.get()["title"] == "One."
     assert session.id in refused(post("Three."))
     assert post(force=True).status_code == post("Three.", source="other").status_code == 422
     bad = [{"type": "message", "response_id": "r", "data": {"role": "king"}}]
     assert "items.0.data" in refused(post(items=bad, force=True), 400)
     assert session.texts("user") == ["One.", "Two."]
     assert ok(post("Three.", force=True, title="Again"))["session_id"] == session.id
-    assert (session.texts("user"), session.get()["title"]) == (["Three."], "Again")
-    assert (session.get()["status"], session.texts("assistant")) == ("idle", [])
+    assert session.texts("user") == ["Three."]
+    assert session.get()["title"] == "Again"
+    assert session.get()["status"] == "idle"
+    assert session.texts("assistant") == []
 
 
 def test_the_command_imports_folders_and_finds_a_files_sub_agents(server, api, tmp_path):
@@ -267,9 +288,28 @@ def test_the_command_imports_folders_and_finds_a_files_sub_agents(server, api, t
     by_file = server.manage("import_transcript", CLAUDE, CODEX, other, "--user", api.name)
     by_folder = server.manage("import_transcript", SAMPLES, "--user", api.name)
 
-    assert (by_file.returncode, f"{other} is not a" in by_file.stderr) == (1, True)
+    assert by_file.returncode == 1
+    assert f"{other} is not a" in by_file.stderr
     assert "34 new items, 2 sub-agents" in by_file.stdout
     assert "22 new items, 1 sub-agent," in by_file.stdout
-    assert (by_folder.returncode, by_folder.stdout.count(" 0 new items")) == (0, 2)
+    assert by_folder.returncode == 0
+    assert by_folder.stdout.count(" 0 new items") == 2
     assert "100%" in by_folder.stderr
     assert len(ok(api.get("/v1/sessions"))["data"]) == 3
+
+
+def test_a_claude_call_keeps_its_outcome(api):
+    results = [tool_result("a", "Error: is its first line"), tool_result("b", "No.", is_error=True)]
+    session = imported(api, {"s1.jsonl": lines(claude("user", results))})
+    assert session.call_outcomes() == ["completed", "failed"]
+
+
+def test_a_codex_command_has_the_outcome_in_its_header(api):
+    header = "Chunk ID: 5a3c12\nProcess exited with code {}\nOriginal token count: 3\nOutput:\n"
+    outputs = [header.format(0) + header.format(1), header.format(3), "Script failed\nOutput:\n"]
+    rows = [
+        codex("response_item", type="function_call_output", call_id=str(number), output=output)
+        for number, output in enumerate(outputs)
+    ]
+    session = imported(api, {"rollout.jsonl": lines(codex("session_meta", id="t1"), *rows)})
+    assert session.call_outcomes() == ["completed", "failed", "failed"]

@@ -42,6 +42,8 @@ SANDBOX = """
     --clearenv --setenv HOME /tmp
 """
 ACCEPT = {"Accept": "application/json, text/event-stream"}
+# The server has no inner sandbox, and the session has no repository.
+EXPECTED_REFUSALS = {"shell": 503, "push": 409}
 
 
 def sandboxed(arguments):
@@ -74,7 +76,7 @@ class Run:
         )
         given_ = {"body": body, "media_type": media} if operation.body else {}
         status = self.send(operation.Case(path_parameters=real, query=query, **given_))
-        if status >= 300 and not (path.endswith("/shell") and status == 503):  # No inner sandbox.
+        if status >= 300 and EXPECTED_REFUSALS.get(path.rpartition("/")[2]) != status:
             self.failures[line, "the valid request"] = f"It was answered with {status}."
         if method != "GET":
             real, query, body = self._filled(operation, line, template)

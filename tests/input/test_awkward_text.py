@@ -103,7 +103,8 @@ def test_in_every_field_of_every_route_and_page(own_server, bubblewrap):
         if CLEANED in json.dumps(row, ensure_ascii=False):
             assert people.admin.get(f"/sessions/{row['id']}").status_code == 200
 
-    assert (failed, "Traceback" in server.output) == ([], False)
+    assert failed == []
+    assert "Traceback" not in server.output
     assert sent > 4 * len(REQUESTS)
 
 
@@ -115,7 +116,7 @@ def test_from_a_user_a_model_and_a_tool(api, actor, wire):
         call("garble", text) for text in ('{"fail": 1e999}', '{"a":' * 400 + "1" + "}" * 400)
     ]
     agent.says(Reply(AWKWARD, [*made, *unreadable], reasoning=AWKWARD), AWKWARD)
-    agent.says(Reply(AWKWARD, status=400))
+    agent.says(Reply(AWKWARD, status=401))
     session = api.start(agent.file | {"description": AWKWARD}, title=AWKWARD)
 
     with session.stream() as stream:
@@ -123,10 +124,13 @@ def test_from_a_user_a_model_and_a_tool(api, actor, wire):
         stream.wait("response.completed")
 
     assert session.get()["title"] == CLEANED
-    assert (session.texts("user"), session.texts("assistant")) == ([CLEANED], [CLEANED] * 2)
+    assert session.texts("user") == [CLEANED]
+    assert session.texts("assistant") == [CLEANED] * 2
     given, raised, infinite, deep = agent.requests[1].outputs
-    assert (given, CLEANED in raised) == (CLEANED, True)
-    assert ("not a finite number" in infinite, "64 levels" in deep) == (True, True)
+    assert given == CLEANED
+    assert CLEANED in raised
+    assert "not a finite number" in infinite
+    assert "64 levels" in deep
     session.send("Fail.")
     assert CLEANED in session.settled("failed")["last_task_error"]["message"]
     for page in ("", "/timeline", "/export.md", "/export.json"):
@@ -135,6 +139,7 @@ def test_from_a_user_a_model_and_a_tool(api, actor, wire):
 
 def test_in_every_argument_of_every_tool(api, actor, bubblewrap):
     powers = {"spawn": True, "timers": True, "coordination": True, "subtasks": True}
+    powers["scheduled_tasks"] = True
     builtins = ["upload_file", "list_files", "download_file", "search_conversations"]
     tools = {"aide": actor("aide").always(AWKWARD), "builtins": builtins}
     agent = actor(os_env=WRITABLE, tools=tools, agent_session_sharing="non-public", **powers)

@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from files import kinds
 from omnigent.core.text import clean, from_json
 from runners import output_schema
-from runners.drafts import drafted
+from runners.drafts import drafts_from
 from runners.harnesses.base import ModelError
-from runners.tools import pages
+from runners.tools.runtime import pages
 from sessions_app.policies.builtins import shell
 from sessions_app.web import calls, markdown
 from tests.support.asking import WIRES, Heard, ask, executor
@@ -131,7 +131,9 @@ def test_markdown(text):
 def test_file_types(name, declared):
     found = kinds.content_type_of(name, declared)
 
-    assert (found.isascii(), found.isprintable(), len(found) <= 255) == (True, True, True)
+    assert found.isascii()
+    assert found.isprintable()
+    assert len(found) <= 255
 
 
 def places(value):
@@ -161,10 +163,10 @@ def test_model_streams_with_any_value_in_any_place(model, wire):
     for _ in range(200):
         with suppress(ModelError):
             answer = ask(executor(wire, model.url), heard=(heard := Heard()))
-            drafts, _ = drafted(answer, "agent", {})
-            assert_storable([asdict(answer.spend), *((each.data, each.private) for each in drafts)])
+            drafts, _ = drafts_from(answer, "agent", {})
+            assert_storable([asdict(answer.usage), *((each.data, each.private) for each in drafts)])
             assert all(isinstance(text, str) for text in (*heard.texts, *heard.thoughts))
-            counts = [count for name, count in asdict(answer.spend).items() if "tokens" in name]
+            counts = [count for name, count in asdict(answer.usage).items() if "tokens" in name]
             assert all(0 <= count < 2**53 for count in counts)
             for call_ in (each.data for each in drafts if each.type == "function_call"):
                 assert {type(value) for value in call_.values()} == {str}

@@ -2,59 +2,21 @@
 
 import json
 import re
-import shutil
-import subprocess
-import sys
 
 import pytest
 
 from omnigent import __version__
+from omnigent.server.startup import SHIPPED_AGENTS
 from tests.support.agents import calls
 from tests.support.api import Api, ok
 from tests.support.model import call
-from tests.support.processes import ROOT, Process, need
-from tests.support.servers import plain_environment
+from tests.support.processes import ROOT, Process
 
 pytestmark = pytest.mark.timeout(900)
 
 PACKAGES = ("omnigent", "sessions_app", "runners", "files")
 COMMANDS = sorted(path.stem for path in ROOT.glob("omnigent/management/commands/[a-z]*.py"))
 PAGES = ("/", "/agents", "/agents/new", "/environments", "/usage", "/account", "/docs", "/admin/")
-
-
-def run(*command, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-class Installed:
-    def __init__(self, folder):
-        self.folder, self.program = folder, folder / "env/bin/omnigent"
-        self.env = plain_environment() | {"XDG_DATA_HOME": str(folder), "PYTHONPATH": ""}
-
-    def __call__(self, *arguments):
-        return run(self.program, *arguments, cwd=self.folder, env=self.env)
-
-
-@pytest.fixture(scope="module", params=["wheel", "git"])
-def omnigent(request, tmp_path_factory):
-    """Installed from a copy of the working tree, which is then deleted."""
-    folder, git = tmp_path_factory.mktemp(request.param), need("git")
-    source, pip = folder / "source", folder / "env/bin/pip"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".git", ".venv", ".*_cache"))
-    run(sys.executable, "-m", "venv", folder / "env")
-    if request.param == "wheel":
-        run(pip, "wheel", "--no-deps", "--wheel-dir", folder, source)
-        (target,) = folder.glob("*.whl")
-    else:
-        author = ("-c", "user.name=test", "-c", "user.email=test@example.com")
-        for step in (["init"], ["add", "."], [*author, "commit", "-m", "All"]):
-            run(git, *step, cwd=source)
-        target = f"git+{source.as_uri()}"
-    run(pip, "install", "--no-compile", target)
-    shutil.rmtree(source)
-    return Installed(folder)
 
 
 def files_in(folder):
@@ -110,7 +72,8 @@ def test_serve_gives_the_pages_and_all_that_they_load(omnigent):
     try:
         url = server.wait_for(r"Serving on (\S+),")[1]
         with Api(url, {"Authorization": f"Bearer {omnigent('token', 'local').strip()}"}) as api:
-            (demo,) = ok(api.get("/v1/agents"))["data"]
+            demo, *others = ok(api.get("/v1/agents"))["data"]
+            assert [agent["name"] for agent in (demo, *others)] == list(SHIPPED_AGENTS)
             session = api.create(agent_id=demo["id"])
             assert "All three have answered" in session.ask("Plan a picnic")
             paths = (*PAGES, f"/sessions/{session.id}")

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx2
@@ -26,21 +27,21 @@ def llama_server():
     return CACHE / "llama/bin/llama-server"
 
 
-def weights():
-    if not (path := CACHE / "model.gguf").exists():
+def weights(model):
+    if not (path := CACHE / f"{model}.gguf").exists():
         python, partial = CACHE / "converter/bin/python", CACHE / "partial.gguf"
         subprocess.run([sys.executable, "-m", "venv", CACHE / "converter"], check=True)
         subprocess.run([python, "-m", "pip", "install", "-q", *CONVERTER_NEEDS], check=True)
-        subprocess.run([python, HERE / "convert.py", partial], check=True)
+        subprocess.run([python, HERE / "convert.py", f"HuggingFaceTB/{model}", partial], check=True)
         partial.rename(path)
     return path
 
 
-@pytest.fixture(scope="session")
-def llama_url():
+@contextmanager
+def serving(model, template):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = [llama_server(), "-m", weights(), "--chat-template-file", HERE / "template.jinja"]
+    command = [llama_server(), "-m", weights(model), "--chat-template-file", HERE / template]
     command += f"--offline --host 127.0.0.1 --port {port} -c 4096 -np 1 -t 1 --temp 0".split()
     with subprocess.Popen(command) as process:
         try:
@@ -50,6 +51,18 @@ def llama_url():
             yield f"http://127.0.0.1:{port}/v1"
         finally:
             process.kill()
+
+
+@pytest.fixture(scope="session")
+def llama_url():
+    with serving("SmolLM2-135M-Instruct", "template.jinja") as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def larger_llama_url():
+    with serving("SmolLM2-1.7B-Instruct", "delegation.jinja") as url:
+        yield url
 
 
 def healthy(url):

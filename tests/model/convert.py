@@ -1,4 +1,4 @@
-"""Downloads a small chat model and writes it in llama.cpp's format: `convert.py OUT.gguf`."""
+"""Downloads a small model and writes it in llama.cpp's format: `convert.py MODEL OUT.gguf`."""
 
 import json
 import sys
@@ -10,7 +10,7 @@ import numpy
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODEL, OUT = sys.argv[1:]
 
 
 def fetch_json(name):
@@ -63,7 +63,7 @@ def add_weights(writer, config):
 
 if __name__ == "__main__":
     config = fetch_json("config.json")
-    writer = gguf.GGUFWriter(sys.argv[1], "llama")
+    writer = gguf.GGUFWriter(OUT, "llama")
     describe(writer, config)
     add_vocabulary(writer, fetch_json("tokenizer.json"))
     add_weights(writer, config)

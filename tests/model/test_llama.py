@@ -3,6 +3,8 @@
 import json
 
 import pytest
+import yaml
+from django.core.management import CommandError, call_command
 
 from runners.harnesses.base import ModelError
 from tests.support.agents import function
@@ -54,3 +56,21 @@ def test_a_history_beyond_the_window_is_recognised(llama_url, wire):
     with pytest.raises(ModelError) as caught:
         ask(executor(wire, llama_url), user("many words " * 5000))
     assert caught.value.code == "context_length_exceeded"
+
+
+@pytest.mark.django_db
+def test_doctor_reports_what_the_model_can_do(llama_url, wire, tmp_path, capsys):
+    """With no example to imitate, this model answers in text where it should call a tool."""
+    auth = {"type": "api_key", "api_key": "unused", "base_url": llama_url}
+    settings = {**WIRES[wire], "model": "smol", "auth": auth, "extra": {"max_tokens": 200}}
+    agent = {"name": "forecaster", "prompt": "Be brief.", "executor": settings}
+    (path := tmp_path / "agent.yaml").write_text(yaml.safe_dump(agent))
+
+    with pytest.raises(CommandError, match="tool call of smol"):
+        call_command("doctor", "--agent", str(path))
+
+    printed = capsys.readouterr().out
+    assert "ok   streaming" in printed
+    assert "ok   usage" in printed
+    assert "trained to call tools" in printed.partition("FAIL tool call: it answered in text")[2]
+    assert "tool result: it" in printed

@@ -2,6 +2,8 @@
 
 import sys
 
+from tests.support.api import ok
+
 AGENT = """
 import json, sys
 
@@ -20,7 +22,7 @@ for line in sys.stdin:
 """
 
 
-def test_it_is_told_its_prompt_and_the_story_so_far_and_its_usage_counts(api):
+def test_it_is_told_its_prompt_and_the_history_and_its_usage_counts(api):
     executor = {"harness": "acp:echo", "command": [sys.executable, "-c", AGENT]}
     agent = {"name": "echo", "prompt": "Repeat.", "executor": executor}
     session = api.start(agent | {"os_env": {"sandbox": {"type": "none"}}})
@@ -32,3 +34,23 @@ def test_it_is_told_its_prompt_and_the_story_so_far_and_its_usage_counts(api):
     assert second.endswith("</history>Two.")
     (used,) = session.get()["usage_by_model"].values()
     assert (used["input_tokens"], used["output_tokens"]) == (14, 6)
+
+
+def test_under_a_cap_it_cannot_ask_for_another_model_that_has_no_price(api, actor, model):
+    side_job = """
+import os, urllib.request as web
+key = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+web.urlopen(web.Request(os.environ["OPENAI_BASE_URL"] + "/responses", b'{"model": "odd"}', key))
+"""
+    command = [sys.executable, "-c", side_job + AGENT]
+    executor = {"harness": "acp:echo", "command": command, "model": "gpt-4o"}
+    session = api.start(actor(executor=executor, os_env={"sandbox": {"type": "none"}}).file)
+    ok(api.put("/v1/users/local/limits", json={"max_cost_usd_per_day": 10**6}))
+    try:
+        session.send("Go.")
+        error = session.settled("failed")["last_task_error"]
+    finally:
+        ok(api.put("/v1/users/local/limits", json={}))
+
+    assert "the price of odd is not known" in error["message"]
+    assert model.requests("odd") == []

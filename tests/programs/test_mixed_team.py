@@ -25,5 +25,6 @@ def test_claude_code_writes_and_codex_reviews(api, actor, program):
     assert code in seen
     assert "Read-only file system" in seen
     wrote, approved = session.notices()
-    assert ("Wrote it." in wrote, "Approved." in approved) == (True, True)
+    assert "Wrote it." in wrote
+    assert "Approved." in approved
     assert round(session.get()["total_cost_usd"], 6) == 0.135  # Nine answers of 15 tokens.

@@ -33,7 +33,7 @@ def test_a_command_runs_only_once_approved(api, program, kind):
 
 
 @pytest.mark.parametrize("kind", ["claude-sdk", "codex"])
-def test_a_harmless_command_is_put_up_too_and_an_interrupt_ends_the_wait(
+def test_a_harmless_command_needs_approval_too_and_an_interrupt_ends_the_wait(
     api, server, program, kind
 ):
     agent = program(kind, policies=ASK)
@@ -53,13 +53,16 @@ def test_what_a_policy_removes_never_reaches_the_model(api, program, kind):
     agent.says(calls(agent.shell("echo pin-sec''ret")), "Done.")
     assert api.start(agent.file).ask("Go") == "Done."
     sent = json.dumps(agent.requests[1].body)
-    assert ("pin-***" in sent, "pin-secret" in sent) == (True, False)
+    assert "pin-***" in sent
+    assert "pin-secret" not in sent
 
 
 def test_a_call_that_a_policy_rewrites_does_not_run_as_it_was(api, program):
     agent = program("claude-sdk", policies=REDACT)
     agent.says(calls(agent.shell("secret")))
-    api.start(agent.file).ask("Go")
+    session = api.start(agent.file)
+    session.ask("Go")
+    assert session.call_outcomes() == ["denied"]
     assert 'only as {"command": "***"}' in agent.requests[1].outputs[0]
 
 
@@ -75,7 +78,7 @@ def test_an_approval_outlives_a_restart(api, server, program):
     assert "Bash did not run" in "".join(agent.requests[1].user_texts)
 
 
-def test_every_file_of_a_patch_is_judged(api, program):
+def test_every_file_of_a_patch_is_checked(api, program):
     def patch(*paths):
         files = "".join(f"*** Add File: {path}\n+x\n" for path in paths)
         return calls(agent.shell(f"apply_patch <<'E'\n*** Begin Patch\n{files}*** End Patch\nE"))

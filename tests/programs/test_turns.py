@@ -42,7 +42,8 @@ def test_its_tools_and_ours_and_a_second_turn(api, server, model, program, kind)
     streamed.set()
     session.settled()
     own, ours = session.items("function_call")
-    assert ("note.txt" in own["arguments"], ours["name"]) == (True, "add")
+    assert "note.txt" in own["arguments"]
+    assert ours["name"] == "add"
     assert [item["type"] for item in session.items()[-6:]] == [
         "message",
         *["function_call", "function_call_output"] * 2,
@@ -69,7 +70,9 @@ def test_it_sees_no_secret_and_has_no_network(api, server, program, kind):
 
     (seen,) = agent.requests[1].outputs
     key = agent.executor["auth"]["api_key"]
-    assert ("HOME=" in seen, "hunter2" in seen, key in seen) == (True, False, False)
+    assert "HOME=" in seen
+    assert "hunter2" not in seen
+    assert key not in seen
     assert "Connection refused" in seen
     assert "No such file" in seen
     assert key in str(agent.requests[0].headers)
@@ -81,7 +84,8 @@ def test_without_a_sandbox_the_environment_is_still_scrubbed(api, program, kind)
     agent.says(calls(agent.shell("env")))
     api.start(agent.file).ask("Look around.")
     (seen,) = agent.requests[1].outputs
-    assert ("HOME=" in seen, "hunter2" in seen) == (True, False)
+    assert "HOME=" in seen
+    assert "hunter2" not in seen
 
 
 @every
@@ -115,6 +119,7 @@ def test_it_is_a_parent(api, actor, program, kind):
     assert "The bridge is out." in "".join(lead.requests[2].user_texts)
 
 
+@pytest.mark.long
 def test_conversations_outlive_a_crash(server, api, program):
     agents = [program(kind) for kind in (*VENDORS, "claude-agent-acp")]
     sessions = []
@@ -138,7 +143,7 @@ def test_conversations_outlive_a_crash(server, api, program):
 
 
 @vendors
-def test_a_fork_is_told_the_story_so_far(api, program, kind):
+def test_a_fork_is_sent_the_history(api, program, kind):
     agent = program(kind).says("Noted.", "Heron.")
     session = api.start(agent.file)
     session.ask("The word is heron.")
@@ -149,7 +154,7 @@ def test_a_fork_is_told_the_story_so_far(api, program, kind):
 
 
 @vendors
-def test_a_passing_failure_is_retried_and_a_lasting_one_is_named(api, program, kind):
+def test_a_transient_error_is_retried_and_a_permanent_one_is_named(api, program, kind):
     agent = program(kind)
     key = agent.executor["auth"]["api_key"]
     agent.says(Reply(status=500), "Fine.", Reply(f"Bad key {key}", status=401))
@@ -157,7 +162,8 @@ def test_a_passing_failure_is_retried_and_a_lasting_one_is_named(api, program, k
     assert session.ask("Hi") == "Fine."
     session.send("Again")
     error = session.settled("failed")["last_task_error"]
-    assert (error["code"], "Bad key [key]" in error["message"]) == ("authentication_failed", True)
+    assert error["code"] == "authentication_failed"
+    assert "Bad key [key]" in error["message"]
 
 
 def test_claudes_own_helper_is_seen_and_counted(api, program):
@@ -191,7 +197,8 @@ def test_an_acp_agent_that_does_not_start(api, actor, bubblewrap, command, code,
     session = api.start(actor(executor={"harness": "acp", "command": command}).file)
     session.send("Hi")
     error = session.settled("failed")["last_task_error"]
-    assert (error["code"], words in error["message"]) == (code, True)
+    assert error["code"] == code
+    assert words in error["message"]
 
 
 @every
@@ -221,3 +228,42 @@ def test_turns_leave_no_pipe_or_socket_open(api, server, program):
         agent = program(kind)
         api.start(agent.says(calls(agent.shell("true"))).file).ask("Go")
     until(lambda: held() <= before)
+
+
+@pytest.mark.parametrize("kind", [*VENDORS, "claude-agent-acp", "codex-acp"])
+def test_its_own_tools_report_how_they_ended(api, program, kind):
+    agent = program(kind)
+    agent.says(*(calls(agent.shell(f"touch note; echo Error; exit {code}")) for code in (0, 3)))
+    session = api.start(agent.file)
+    session.ask("Go.")
+    assert session.call_outcomes() == ["completed", "failed"]
+
+
+def test_codex_on_a_newer_model_has_web_search_and_no_sub_agents_of_its_own(api, model, program):
+    agent = program("codex", executor={"model": "gpt-5.6-sol"}, tools={"builtins": ["web_search"]})
+
+    api.start(agent.file).ask("Hello.")
+
+    sent = json.dumps(model.requests("gpt-5.6-sol")[0].body)
+    assert "search_query" in sent
+    assert '"spawn_agent"' not in sent
+
+
+def test_a_cap_stops_the_requests_that_a_program_makes_by_itself(api, program):
+    agent = program("claude-sdk", executor={"price": {"input": 1000, "output": 0}})
+    # The program answers a call of an unknown tool itself, and asks the model again.
+    agent.says(*[calls(call("NoSuchTool", {}))] * 10)
+    limits = "/v1/users/local/limits"
+    (quota,) = ok(api.put(limits, json={"max_cost_usd_per_day": 10**6}))["quotas"]
+    ok(api.put(limits, json={"max_cost_usd_per_day": quota["used"] + 0.025}))
+    session = api.start(agent.file)
+    try:
+        session.send("Go.")
+        session.wait(lambda now: now["outcome"] == "over_budget")
+        assert len(agent.requests) <= 3
+        assert session.get()["total_cost_usd"] >= 0.025
+    finally:
+        agent.replies.clear()
+        ok(api.put(limits, json={}))
+    session.settled()
+    assert session.texts("assistant")[-1] == "Nothing more."

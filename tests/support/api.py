@@ -116,6 +116,9 @@ class Session:
     def outputs(self):
         return [item["output"] for item in self.items("function_call_output")]
 
+    def call_outcomes(self):
+        return [item.get("outcome") for item in self.items("function_call_output")]
+
     def child_rows(self):
         return self.get("/child_sessions", limit=1000, order="asc")["data"]
 

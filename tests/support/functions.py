@@ -32,6 +32,18 @@ def tally(path: str, until_exists: str = "") -> str:
     return "tallied"
 
 
+def note_call_id(path: str, until_exists: str, context: Context) -> str:
+    with Path(path).open("a") as file:
+        file.write(f"{context.call_id}\n")
+    while not Path(until_exists).exists():
+        time.sleep(0.02)
+    return context.call_id
+
+
+def echo(text: str) -> str:
+    return text
+
+
 def remember(key: str, value: str, context: Context) -> dict:
     context.variables[key] = value
     return context.variables

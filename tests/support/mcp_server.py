@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 import anyio
 from mcp.server.mcpserver import Context, Image, MCPServer
@@ -51,6 +52,26 @@ def refuse(reason: str = "not today") -> str:
 @server.tool()
 async def hang() -> str:
     await anyio.sleep_forever()
+
+
+@server.tool()
+async def note_call_id(path: str, until_exists: str, context: Context) -> str:
+    call_id = context.request_context.meta["omnigent/call_id"]
+    with Path(path).open("a") as file:
+        file.write(f"{call_id}\n")
+    while not Path(until_exists).exists():
+        await anyio.sleep(0.02)
+    return call_id
+
+
+server.tool(name="note_call_id_once")(note_call_id)
+
+
+@server.tool()
+async def grow(context: Context) -> str:
+    server.add_tool(lambda: "grown", name="grown")
+    await context.notify_tools_changed()
+    return "grew"
 
 
 @server.tool()

@@ -19,6 +19,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from urllib.parse import urlsplit
 
+from tests.support.model_profiles import PROFILES
 from tests.support.model_requests import Asked
 from tests.support.model_streams import STREAMS
 
@@ -47,9 +48,11 @@ class Reply:
     usage: tuple = (10, 5)  # Tokens in (the cached ones included) and out.
     cached: int = 0
     reasoning: str = ""
-    ending: str = "whole"  # Or "cut_off", "refused".
+    ending: str = "whole"  # Or "cut_off", "refused", or a finish reason to send as it is.
     deltas: bool = True  # False: the Responses wire sends its last event alone.
     status: int = 200
+    details: dict | None = None  # Of the error.
+    more_usage: dict = field(default_factory=dict)  # Further fields of `usage`.
     code: str | None = None  # The error's code, such as "context_length_exceeded".
     headers: dict = field(default_factory=dict)
     cut: bool = False  # Drop the connection after the text, before the stream's end.
@@ -64,6 +67,7 @@ class ScriptedModel:
         self.connections = 0
         self._queues = defaultdict(deque)
         self._always = {}
+        self._profiles = {}
         self._asked = defaultdict(list)
         self._changed = threading.Condition()
         self._closed = False
@@ -88,6 +92,10 @@ class ScriptedModel:
         """What to answer when the queue is empty, in place of "Mock LLM response"."""
         self._always[model_name] = reply
 
+    def behave_as(self, model_name, family):
+        """Also refuse what that family's server refuses: see `model_profiles.PROFILES`."""
+        self._profiles[model_name] = PROFILES[family]
+
     def requests(self, model_name):
         return list(self._asked[model_name])
 
@@ -101,13 +109,15 @@ class ScriptedModel:
         return self.requests(model_name)
 
     def _reply_to(self, asked):
-        name, fault = asked.body.get("model"), asked.fault()
+        name, fault, status = asked.body.get("model"), asked.fault(), 400
+        if not fault and (profile := self._profiles.get(name)):
+            fault, status = profile.refusal(asked)
         with self._changed:
             self._asked[name].append(asked)
             self._changed.notify_all()
             if fault:
                 self.rejected.append(f"{name}: {fault}")
-                return Reply(fault, status=400)
+                return Reply(fault, status=status)
             queue = self._queues[name]
             reply = queue.popleft() if queue else self._always.get(name, "Mock LLM response")
         reply = reply(asked) if callable(reply) else reply
@@ -175,6 +185,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _refuse(self, reply):
         kind = "invalid_request_error" if reply.status < 500 else "api_error"
         error = {"type": kind, "code": reply.code, "message": reply.text or "Scripted failure"}
+        error |= {"details": reply.details} if reply.details else {}
         body = json.dumps({"type": "error", "error": error}).encode()
         self._begin(reply, {"Content-Type": "application/json", "Content-Length": len(body)})
         self.wfile.write(body)

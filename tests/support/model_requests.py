@@ -97,6 +97,8 @@ def _pairing_faults(pieces):
         elif piece.kind == "call":
             if not piece.call_id or piece.call_id in seen:
                 yield f"the call id {piece.call_id!r} is empty or repeated"
+            if not re.fullmatch(r"[\w-]{1,128}", piece.name, re.ASCII):
+                yield f"the called name {piece.name!r} is invalid"
             if not _is_object(piece.text):
                 yield f"the arguments of {piece.call_id} are not a JSON object"
             seen.add(piece.call_id)

@@ -16,6 +16,10 @@ def _id(prefix):
     return f"{prefix}_{uuid.uuid4().hex}"
 
 
+def _reason(reply, cut_off, refused):
+    return {"whole": None, "cut_off": cut_off, "refused": refused}.get(reply.ending, reply.ending)
+
+
 def responses(reply, asked):
     def event(name, **fields):
         return {"type": f"response.{name}", **fields}
@@ -48,12 +52,13 @@ def responses(reply, asked):
         late += add(item | {"name": call.name, "arguments": call.arguments}, {"arguments": ""}, [])
 
     status = "completed" if reply.ending == "whole" else "incomplete"
-    reason = {"cut_off": "max_output_tokens", "refused": "content_filter"}.get(reply.ending)
+    reason = _reason(reply, "max_output_tokens", "content_filter")
     usage = {
         "input_tokens": reply.usage[0],
         "input_tokens_details": {"cached_tokens": reply.cached},
         "output_tokens": reply.usage[1],
         "total_tokens": sum(reply.usage),
+        **reply.more_usage,
     }
     whole = {"status": status, "output": items, "usage": usage}
     last = event(
@@ -74,13 +79,14 @@ def chat(reply, asked):
         head = {"id": call.call_id, "type": "function", "function": {"name": call.name}}
         pieces = [{"function": {"arguments": half}} for half in _halves(call.arguments)]
         late += [chunk(tool_calls=[{"index": index} | p]) for p in (head | call.extra, *pieces)]
-    finish = {"cut_off": "length", "refused": "content_filter"}.get(reply.ending)
+    finish = _reason(reply, "length", "content_filter")
     late.append(chunk(finish or ("tool_calls" if reply.calls else "stop")))
     if (asked.body.get("stream_options") or {}).get("include_usage"):
         usage = {
             "prompt_tokens": reply.usage[0],
             "prompt_tokens_details": {"cached_tokens": reply.cached},
             "completion_tokens": reply.usage[1],
+            **reply.more_usage,
         }
         late.append({"choices": [], "usage": usage})
     return early, [*late, "data: [DONE]\n\n"]
@@ -119,9 +125,10 @@ def anthropic(reply, asked):
         deltas = [{"type": "input_json_delta", "partial_json": h} for h in _halves(call.arguments)]
         use = {"type": "tool_use", "id": call.call_id, "name": call.name, "input": {}}
         late += block(use, *deltas)
-    stop = {"cut_off": "max_tokens", "refused": "refusal"}.get(reply.ending)
+    stop = _reason(reply, "max_tokens", "refusal")
     delta = {"stop_reason": stop or ("tool_use" if reply.calls else "end_turn")}
-    end = {"type": "message_delta", "delta": delta, "usage": {"output_tokens": reply.usage[1]}}
+    counts = {"output_tokens": reply.usage[1], **reply.more_usage}
+    end = {"type": "message_delta", "delta": delta, "usage": counts}
     return early, [*late, end, {"type": "message_stop"}]
 
 

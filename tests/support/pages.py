@@ -43,3 +43,31 @@ def choose(page, entry):
     """From the session's menu."""
     page.get_by_role("button", name="More actions").click()
     page.locator("#more").get_by_text(entry, exact=True).click()
+
+
+def slow_down(page, milliseconds):
+    """Adds latency to each of the tab's requests."""
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Network.enable")
+    limits = {"offline": False, "downloadThroughput": -1, "uploadThroughput": -1}
+    devtools.send("Network.emulateNetworkConditions", limits | {"latency": milliseconds})
+
+
+def freeze(page):
+    """Stops the tab's refreshes until its next POST, so that it shows an old state."""
+    page.evaluate("""async () => {
+      const real = fetch;
+      let thaw;
+      const thawed = new Promise((resolve) => (thaw = resolve));
+      window.fetch = async (url, options = {}) => {
+        if (options.method === "POST") return real(url, options).finally(thaw);
+        const response = await real(url, options);
+        await thawed;
+        return response;
+      };
+    }""")
+
+
+def click_again(button):
+    """A deliberate second click, which does not count as half of a double-click."""
+    button.press("Enter")

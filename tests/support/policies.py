@@ -58,6 +58,18 @@ def redact_results(event):
     return redact(event) if event["type"] == "tool_result" else None
 
 
+def deny_echo_calls(event):
+    if event["type"] == "tool_call" and event["data"]["name"] == "echo":
+        return {"result": "DENY", "reason": "no echo"}
+    return None
+
+
+def deny_echo_results(event):
+    if event["type"] == "tool_result" and event["data"]["result"].startswith("Error: is how"):
+        return {"result": "DENY", "reason": "no echo"}
+    return None
+
+
 def builtin(handler, **params):
     return PolicySpec(name=handler.rpartition(".")[2], handler=BUILTINS + handler, params=params)
 
@@ -121,3 +133,9 @@ def posted(handler, name="guard", **params):
 
 def cel(condition, verdict='{"result": "DENY", "reason": "Not that"}', name="guard"):
     return posted("cel.cel_policy", name, expression=f"{condition} ? {verdict} : null")
+
+
+def denying(word):
+    """A policy of an agent file that denies each message with this word."""
+    policy = cel(f'event.type == "request" && event.data.user_content.contains("{word}")')
+    return {key: policy[key] for key in ("handler", "factory_params")}

@@ -71,7 +71,9 @@ class CommitBreaker:
             threading.Thread(target=self._answer, args=[server, client], daemon=True).start()
             chosen = False
             while data := client.recv(1 << 16):
-                if self._text and self._text in data:
+                # A request may look the text up on one pooled connection and write it on another.
+                only_reads = b"SELECT" in data and b"INSERT" not in data and b"UPDATE" not in data
+                if self._text and self._text in data and not only_reads:
                     chosen, self._text = True, None
                 if chosen and b"COMMIT" in data:
                     self.broke.set()

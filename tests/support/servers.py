@@ -11,7 +11,7 @@ from tests.support.api import Api
 from tests.support.processes import ROOT, Process
 from tests.support.services import Postgres, Redis, shared_s3
 
-OURS = re.compile(r"OMNIGENT_|OPENAI_|ANTHROPIC_|AWS_|REDIS_URL|DATABASE_URL|DJANGO_")
+OURS = re.compile(r"OMNIGENT_|OPENAI_|ANTHROPIC_|AWS_|OTEL_|REDIS_URL|DATABASE_URL|DJANGO_")
 
 
 def plain_environment():
@@ -33,6 +33,7 @@ class Server:
         self.env = plain_environment()
         self.env |= {"OMNIGENT_DATA_DIR": str(self.data), **(env or {})}
         self.source, self._numbers = ROOT, count()
+        self.program = [sys.executable, "manage.py"]
         self.redis = self.postgres = self.web = self.runner = None
         if mode == "postgres":
             self.s3 = shared_s3()
@@ -63,14 +64,14 @@ class Server:
 
     def spawn(self, *arguments, env=None, **options):
         log = self.folder / f"{next(self._numbers)}-{arguments[0]}.log"
-        command = [sys.executable, "manage.py", *arguments]
+        command = [*self.program, *arguments]
         process = Process(command, log, self.env | (env or {}), self.source, **options)
         self.processes.append(process)
         return process
 
     def manage(self, *arguments, env=None, stdin=""):
         """Run a command to its end, on this server's data."""
-        command = [sys.executable, "manage.py", *map(str, arguments)]
+        command = [*self.program, *map(str, arguments)]
         env = self.env | (env or {})
         return subprocess.run(
             command, env=env, cwd=ROOT, input=stdin, capture_output=True, text=True, timeout=120

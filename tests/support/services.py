@@ -33,18 +33,32 @@ class Redis:
         self.process.stop()
 
 
+def _postgres_folder():
+    """It refuses to run as root, and another user cannot enter pytest's folders."""
+    folder = Path(tempfile.mkdtemp(prefix="omnigent-postgres-"))
+    user = "nobody" if os.geteuid() == 0 else None
+    if user:
+        shutil.chown(folder, user)
+    return folder, {"cwd": folder, "user": user}
+
+
+@cache
+def _empty_cluster(initdb):
+    """Copying one is much faster than making one."""
+    folder, options = _postgres_folder()
+    atexit.register(shutil.rmtree, folder)
+    flags = "-D data -U omnigent -A trust -E UTF8 --locale C.UTF-8 --no-sync"
+    subprocess.run([initdb, *flags.split()], check=True, capture_output=True, **options)
+    return folder / "data"
+
+
 class Postgres:
     def __init__(self):
         initdb = need("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))
         self.programs, self.port = Path(initdb).resolve().parent, free_port()
         self.url = f"postgresql://omnigent@127.0.0.1:{self.port}/postgres"
-        # It refuses to run as root, and another user cannot enter pytest's folders.
-        self.folder = Path(tempfile.mkdtemp(prefix="omnigent-postgres-"))
-        self._options = {"cwd": self.folder, "user": "nobody" if os.geteuid() == 0 else None}
-        if self._options["user"]:
-            shutil.chown(self.folder, "nobody")
-        options = "-D data -U omnigent -A trust -E UTF8 --locale C.UTF-8 --no-sync"
-        subprocess.run([initdb, *options.split()], check=True, capture_output=True, **self._options)
+        self.folder, self._options = _postgres_folder()
+        subprocess.run(["cp", "-a", _empty_cluster(initdb), "data"], check=True, **self._options)
         self.start()
 
     def start(self):

@@ -10,13 +10,14 @@ from omnigent.core.text import to_json
 from runners import turn
 from runners.harnesses import scripted
 from runners.harnesses.base import Answer, Message, ModelError, ToolCall
-from runners.work import Work
-from sessions_app import accounts, catalog, content, wire
+from runners.turn_context import TurnContext
+from sessions_app import catalog, content, wire
+from sessions_app.accounts import users
 from sessions_app.agents import archive
-from sessions_app.lifecycle import elicitations, leases, messages, sessions, verdicts
-from sessions_app.lifecycle.tree import locked
+from sessions_app.lifecycle import elicitations, leases, messages, resolutions, sessions
+from sessions_app.lifecycle.transactions import locked
 from sessions_app.models import Runner, Session, Turn
-from sessions_app.spend import Spend
+from sessions_app.models.usage import TokenUsage
 from tests.support.api import bundle
 
 AGENT = {"prompt": "Work.", "executor": {"harness": "scripted"}}
@@ -43,6 +44,16 @@ def outage():
     raise ModelError("provider_error", "Down.")
 
 
+def during(event, answer):
+    """A model step in the middle of which `event` happens."""
+
+    def step():
+        event()
+        return answer() if callable(answer) else answer
+
+    return step
+
+
 def bring_runner_online():
     Runner.objects.create(id="runner", online_until=timezone.now() + timedelta(hours=1))
 
@@ -50,7 +61,7 @@ def bring_runner_online():
 def run_turn(root_id, turn_id, draining=lambda: False):
     lease, open_calls = leases.claim(root_id, turn_id, "runner")
     with suppress(Aborted):
-        turn.run(Work(lease, Abort()), open_calls, draining)
+        turn.run(TurnContext(lease, Abort()), open_calls, draining)
 
 
 class Team:
@@ -58,8 +69,8 @@ class Team:
 
     def __init__(self, monkeypatch, **keys):
         bring_runner_online()
-        self.agent = catalog.register(accounts.admin(), catalog.Upload(files(**keys), trusted=True))
-        self.root_id, self._steps = sessions.create(accounts.admin(), self.agent).id, []
+        self.agent = catalog.register(users.admin(), catalog.Upload(files(**keys), trusted=True))
+        self.root_id, self._steps = sessions.create(users.admin(), self.agent).id, []
         monkeypatch.setattr(scripted, "run", self._model)
         self.post("Go.")
 
@@ -71,7 +82,7 @@ class Team:
             Message("assistant", [each]) if isinstance(each, str) else each
             for each in (given if isinstance(given, list) else [given])
         ]
-        return Answer(output, Spend("scripted", "scripted", 1, 1))
+        return Answer(output, TokenUsage("scripted", "scripted", 1, 1))
 
     def run(self, depth, *steps):
         """A step is the model's text, a call, a list of those, or a function that gives one."""
@@ -85,12 +96,12 @@ class Team:
         with locked(self.root_id) as tree:
             action(tree, tree.session(self.at(depth).id), *arguments, **options)
 
-    def post(self, text):
-        self.act(ROOT, messages.post, content.user_message(text))
+    def post(self, text, depth=ROOT, **options):
+        self.act(depth, messages.post, content.user_message(text), **options)
 
     def resolve(self, depth, action):
         asked = elicitations.pending().get(session__depth=depth)
-        self.act(ROOT, verdicts.resolve, asked.id, action, None, "ann")
+        self.act(ROOT, resolutions.resolve, asked.id, action, None, "ann")
 
     def at(self, depth):
         return Session.objects.get(depth=depth)

@@ -4,8 +4,8 @@ from contextlib import closing
 from functools import cached_property
 from types import SimpleNamespace
 
-from tests.access.table import TABLE
-from tests.access.world import World
+from tests.accounts.table import TABLE
+from tests.accounts.world import World
 from tests.support.coordination import Place
 from tests.support.database import connect
 from tests.support.people import Visitor

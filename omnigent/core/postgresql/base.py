@@ -1,4 +1,4 @@
-"""Django's backend, except that the pool gives out no connection that the server has closed.
+"""Django's backend, with prepared statements, and a pool that returns no closed connection.
 
 The pool's own check costs a round trip each time, and sleeps twice as long after each dead
 connection that it finds, so after a restart of the server a request would wait for minutes.
@@ -7,16 +7,27 @@ connection that it finds, so after a restart of the server a request would wait 
 import select
 from typing import Any
 
+import psycopg
 from django.db.backends.postgresql import base
+
+PREPARED_KEPT = 300  # Statements, for each connection.
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    def repeating_cursor(self) -> Any:
+        """A cursor whose statements the server parses and plans once, if they recur."""
+        self.ensure_connection()
+        with self.wrap_database_errors:
+            cursor = psycopg.Cursor(self.connection)
+        return self._prepare_cursor(cursor)  # type: ignore[attr-defined]
+
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         while True:
             connection = super().get_new_connection(conn_params)
-            unasked = select.poll()  # All that a server says to an idle connection is goodbye.
-            unasked.register(connection.fileno(), select.POLLIN)
-            if not (self.pool and unasked.poll(0)):
+            readable = select.poll()  # An idle connection is readable only if it was closed.
+            readable.register(connection.fileno(), select.POLLIN)
+            if not (self.pool and readable.poll(0)):
+                connection.prepare_threshold, connection.prepared_max = 2, PREPARED_KEPT
                 return connection
             connection.close()
             self.pool.putconn(connection)

@@ -10,11 +10,11 @@ from django.template.defaultfilters import pluralize
 from rich.console import Console
 from rich.progress import DownloadColumn, Progress
 
-from omnigent import startup
 from omnigent.management import base
-from sessions_app import accounts
+from omnigent.server import startup
+from sessions_app.accounts import users
 from sessions_app.coordination import environments
-from sessions_app.imports import survey
+from sessions_app.imports import discovery
 from sessions_app.imports.trees import Imported, import_all
 
 
@@ -26,28 +26,28 @@ class Command(base.Command):
             "paths", metavar="PATH", type=Path, nargs="+", help="a .jsonl file, or a folder of them"
         )
         parser.add_argument("--user", metavar="NAME", help="who owns them (default: the admin)")
-        parser.add_argument("--environment", metavar="NAME", help="put them on its record")
+        parser.add_argument("--environment", metavar="NAME", help="add them to this environment")
 
     def handle(
         self, *, paths: list[Path], user: str | None, environment: str | None, **_: Any
     ) -> None:
-        found = survey.of_paths(paths)
+        found = discovery.from_paths(paths)
         found.require_some()
         startup.prepare()
-        owner = User.objects.filter(username=user).first() if user else accounts.admin()
+        owner = User.objects.filter(username=user).first() if user else users.admin()
         if owner is None:
             raise CommandError(f"There is no user named {user}.")
-        place = environments.find(owner, environment) if environment else None
+        target = environments.find(owner, environment) if environment else None
 
         columns = (*Progress.get_default_columns(), DownloadColumn())
         with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
             task = bar.add_task("Importing", total=sum(t.source.size for t in found.transcripts))
-            done = import_all(owner, found, place, partial(bar.advance, task))
+            done = import_all(owner, found, target, partial(bar.advance, task))
         for imported in done:
             self.stdout.write(_describe(imported))
         named = [found.refused.pop(path) for path in paths if path in found.refused]
         for reason in found.refused.values():
-            self.stderr.write(f"Left out: {reason}")
+            self.stderr.write(f"Skipped: {reason}")
         if named:
             raise CommandError("\n".join(named))
 

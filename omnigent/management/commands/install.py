@@ -1,15 +1,15 @@
 """`install`: an agent for everyone."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandParser
 
-from omnigent import startup
+from omnigent.client import arguments, local_agents
 from omnigent.management import base
+from omnigent.server import startup
 from sessions_app import catalog
-from sessions_app.agents import archive, variables
+from sessions_app.accounts import users
 
 
 class Command(base.Command):
@@ -19,11 +19,13 @@ class Command(base.Command):
         parser.add_argument(
             "path", metavar="PATH", type=Path, help="a YAML file, a bundle's folder or an archive"
         )
+        arguments.add_allow_mcp(parser)
 
-    def handle(self, *, path: Path, **_: Any) -> str:
-        files = variables.expand(archive.read_path(path), os.environ)
+    def handle(self, *, path: Path, allow_mcp: list[str], **_: Any) -> str:
+        choices = local_agents.Choices(allowed_servers=allow_mcp, may_ask=True)
+        files, _folder = local_agents.read(path, choices)
         startup.prepare()
-        agent = catalog.install(files)
+        agent = catalog.install(files, users.admin())
         for warning in agent.definition().warnings:
             self.stderr.write(f"Warning: {warning}")
         return f"Installed {agent.name}, version {agent.version}, as {agent.id}"

@@ -5,9 +5,9 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import CommandParser
 
-from omnigent import datadir, startup
 from omnigent.management import base
-from sessions_app import accounts
+from omnigent.server import data_folder, startup
+from sessions_app.accounts import users
 
 
 class Command(base.Command):
@@ -15,10 +15,10 @@ class Command(base.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument(
-            "name", metavar="NAME", nargs="?", default=accounts.ADMIN, help="default: the admin"
+            "name", metavar="NAME", nargs="?", default=users.ADMIN, help="default: the admin"
         )
 
     def handle(self, *, name: str, **_: Any) -> str:
         startup.prepare()
-        url = datadir.last_url(settings.DATA_DIR) or f"http://127.0.0.1:{settings.PORT}"
-        return accounts.login_link(url, self.user(name))
+        url = data_folder.last_url(settings.DATA_DIR) or f"http://127.0.0.1:{settings.PORT}"
+        return users.login_link(url, self.user(name))

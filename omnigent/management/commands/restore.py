@@ -5,9 +5,9 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from omnigent import backups
 from omnigent.core.errors import Invalid
 from omnigent.management import base
+from omnigent.server import backups
 from sessions_app.models import Session
 
 

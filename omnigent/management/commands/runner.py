@@ -5,11 +5,11 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import CommandParser
 
-from omnigent import hosting, startup
 from omnigent.core.errors import Invalid
 from omnigent.management import base
-from runners import worker
-from sessions_app import metrics
+from omnigent.server import serving, startup
+from runners.worker import celery_worker
+from sessions_app.observability import metrics
 
 
 class Command(base.Command):
@@ -26,10 +26,11 @@ class Command(base.Command):
     def handle(self, *, runner_id: str | None, **_: Any) -> None:
         if not settings.REDIS_URL:
             raise Invalid("Set REDIS_URL. Without it, `serve` runs the turns itself.")
-        await_stop = hosting.stop_signal()
+        wait_for_stop = serving.install_stop_handler()
         startup.prepare()
-        with metrics.reporting(), worker.running(runner_id) as runner_id:
+        startup.warn_if_redis_fails()
+        with metrics.reporting(), celery_worker.running(runner_id) as runner_id:
             self.stdout.write(f"Runner {runner_id} is online")
             self.stdout.flush()
-            await_stop()
-        hosting.exit_soon(0)
+            wait_for_stop()
+        serving.exit_soon(0)

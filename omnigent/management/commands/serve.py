@@ -7,14 +7,14 @@ from django.conf import settings
 from django.core.management.base import CommandParser
 from django.db import close_old_connections
 
-from omnigent import hosting
 from omnigent.core.errors import Invalid
 from omnigent.management import base
-from sessions_app import accounts
+from omnigent.server import serving
+from sessions_app.accounts import users
 
 
 class Command(base.Command):
-    help = "Start the server. Ctrl-C stops it, and the next start carries on the open turns."
+    help = "Start the server. Ctrl-C stops it, and the next start resumes the open turns."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--host", metavar="H", default="127.0.0.1", help="default: loopback")
@@ -37,21 +37,21 @@ class Command(base.Command):
             raise Invalid(f"--no-auth is for loopback only, and {host} is not.")
         settings.AUTH_REQUIRED = not no_auth
         settings.ALLOWED_HOSTS.append(f"[{host}]" if ":" in host else host)
-        await_stop = hosting.stop_signal()
-        with hosting.hosted(host, port, runner=not no_runner) as url:
+        wait_for_stop = serving.install_stop_handler()
+        with serving.hosted(host, port, runner=not no_runner) as url:
             self.stdout.write(f"Serving on {url}, with data in {settings.DATA_DIR}")
             if no_auth:
                 self.stdout.write("Authentication is off: anyone on this machine is the admin.")
             else:
                 self.stdout.write(f"The admin's API token is in {settings.DATA_DIR / 'token'}")
-                if (admin := accounts.admin()).last_login is None:
-                    self.stdout.write(f"Log in, once, with {accounts.login_link(url, admin)}")
+                if (admin := users.admin()).last_login is None:
+                    self.stdout.write(f"Log in, once, with {users.login_link(url, admin)}")
                 else:
                     self.stdout.write("The `login` command prints a new login link")
             self.stdout.flush()
             close_old_connections()
-            await_stop()
-        hosting.exit_soon(0)
+            wait_for_stop()
+        serving.exit_soon(0)
 
 
 def _is_loopback(host: str) -> bool:

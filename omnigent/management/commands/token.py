@@ -4,19 +4,19 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from omnigent import startup
 from omnigent.management import base
-from sessions_app import accounts
+from omnigent.server import startup
+from sessions_app.accounts import users
 
 
 class Command(base.Command):
-    help = "Print a new API token. A name that is not known becomes a user, who is no admin."
+    help = "Print a new API token. An unknown name creates a user, who is not an admin."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument(
-            "name", metavar="NAME", nargs="?", default=accounts.ADMIN, help="default: the admin"
+            "name", metavar="NAME", nargs="?", default=users.ADMIN, help="default: the admin"
         )
 
     def handle(self, *, name: str, **_: Any) -> str:
         startup.prepare()
-        return accounts.issue_token(self.user(name), "command line")
+        return users.issue_token(self.user(name), "command line")

@@ -1,5 +1,5 @@
-"""Other agents' programs, made to look like a model to the engine.
+"""Runs other agents' programs, such as Claude Code, so that the engine sees them as models.
 
-A program runs for a whole turn, but is held whenever it wants a tool. What it has said by then is
-an `Answer` like any model's, so storing, policies, approvals and waiting work as they always do.
+A program runs for a whole turn, but blocks at each tool call. Its output up to that point is an
+ordinary `Answer`, so storage, policies, approvals and waiting work as they do for any model.
 """

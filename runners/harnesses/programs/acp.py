@@ -8,16 +8,18 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from files.workspace import sandbox
 from omnigent.core.abort import Abort
 from omnigent.core.text import Json, to_json
-from runners.harnesses.attachments import encoded, is_image
 from runners.harnesses.base import Answer, Attachment, Listener, ModelError, Request
+from runners.harnesses.models.attachments import is_image, to_base64
+from runners.harnesses.models.replies import ending_of
 from runners.harnesses.programs import settings
-from runners.harnesses.programs.events import Delta, OwnTools, Said, Wanted
+from runners.harnesses.programs.events import Delta, PendingCall, ProgramTools, Text
 from runners.harnesses.programs.launch import Launch
 from runners.harnesses.programs.rpc import Peer, RpcError
-from sessions_app.prices import priced
-from sessions_app.spend import Spend
+from sessions_app.models.usage import TokenUsage
+from sessions_app.providers.prices import priced
 
 SERVER = "omnigent"
 ASKING_MODES = ("default", "read-only")  # The modes in which known agents ask before they act.
@@ -28,10 +30,10 @@ NAMES = {"execute": "shell", "read": "Read", "edit": "Edit", "delete": "Edit", "
 def run(request: Request, listener: Listener, abort: Abort) -> Answer:
     if request.host is None:
         raise ModelError("harness_not_configured", "An ACP agent cannot be used as a bare model.")
-    return request.host.step(_converse, request, listener, abort)
+    return request.host.step(_run_program, request, listener, abort)
 
 
-def _converse(launch: Launch) -> Spend | None:
+def _run_program(launch: Launch) -> TokenUsage | None:
     executor = launch.request.executor
     name = executor.command[0] if executor.command else ""  # Its arguments may hold a key.
     if not (found := shutil.which(name)):
@@ -48,27 +50,27 @@ def _converse(launch: Launch) -> Spend | None:
     ) as process:
         turn = _Turn(launch)
         peer = Peer(process.stdout, process.stdin, turn.handle)
-        able = peer.request("initialize", protocolVersion=1, clientCapabilities={})
-        able = able.get("agentCapabilities") or {}
-        resumed = _open(peer, launch, able)
-        parts = launch.memory.briefing(resumed) + launch.memory.prompt(resumed)
-        prompt = [_block(part, able.get("promptCapabilities") or {}) for part in parts]
+        capabilities = peer.request("initialize", protocolVersion=1, clientCapabilities={})
+        capabilities = capabilities.get("agentCapabilities") or {}
+        resumed = _open(peer, launch, capabilities)
+        parts = launch.saved.instructions_message(resumed) + launch.saved.prompt(resumed)
+        prompt = [_block(part, capabilities.get("promptCapabilities") or {}) for part in parts]
         turn.prompted = True
-        result = peer.request("session/prompt", sessionId=launch.memory.conversation, prompt=prompt)
+        result = peer.request("session/prompt", sessionId=launch.saved.id, prompt=prompt)
         turn.end_message()
     if (reason := result.get("stopReason")) != "end_turn":
-        launch.post(Said(f"[The agent stopped early: {reason}.]"))
+        launch.post(Text(f"[The agent stopped early: {reason}.]", ending_of(reason)))
     if launch.gateway.used or not (usage := result.get("usage")):
         return None
     fresh, out, read, written = (
         usage.get(f"{kind}Tokens") or 0 for kind in ("input", "output", "cachedRead", "cachedWrite")
     )
     model = executor.model or executor.harness
-    return priced(executor, Spend("acp", model, fresh + read + written, out, read, written))
+    return priced(executor, TokenUsage("acp", model, fresh + read + written, out, read, written))
 
 
 def _environment(launch: Launch) -> dict[str, str]:
-    """The gateway, in each way that agents look for a model's address."""
+    """Point every variable that agents read for a model's address at the gateway."""
     model = launch.request.executor.model
     return settings.claude(launch) | {
         "OPENAI_BASE_URL": f"{launch.url}/v1",
@@ -79,43 +81,45 @@ def _environment(launch: Launch) -> dict[str, str]:
     }
 
 
-def _open(peer: Peer, launch: Launch, able: Json) -> bool:
-    """Open a session, and say whether it is the earlier one."""
-    command, *args = launch.shim("relay", launch.door("tools", partial(_serve_tools, launch)))
+def _open(peer: Peer, launch: Launch, capabilities: Json) -> bool:
+    """Open a session. Returns True if an earlier one was resumed."""
+    command, *args = sandbox.shim(
+        "relay", launch.unix_socket("tools", partial(_serve_tools, launch))
+    )
     options = {
         "cwd": str(launch.workspace.cwd),
         "mcpServers": [{"name": SERVER, "command": command, "args": args, "env": []}],
         "_meta": {"mcpStartupAwaitTimeoutMs": 30_000},
     }
     session = None
-    if launch.memory.conversation and able.get("loadSession"):
+    if launch.saved.id and capabilities.get("loadSession"):
         with suppress(RpcError):
-            session = peer.request("session/load", sessionId=launch.memory.conversation, **options)
+            session = peer.request("session/load", sessionId=launch.saved.id, **options)
     resumed = session is not None
     if session is None:
         session = peer.request("session/new", **options)
-        launch.memory.conversation = session["sessionId"]
+        launch.saved.id = session["sessionId"]
     modes = [mode["id"] for mode in (session.get("modes") or {}).get("availableModes", [])]
     asking = next((mode for mode in ASKING_MODES if mode in modes), None)
     if mode := launch.request.executor.options.get("mode", asking):
-        peer.request("session/set_mode", sessionId=launch.memory.conversation, modeId=mode)
+        peer.request("session/set_mode", sessionId=launch.saved.id, modeId=mode)
     return resumed
 
 
-def _block(part: str | Attachment, takes: Json) -> Json:
+def _block(part: str | Attachment, capabilities: Json) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
-    if is_image(part) and takes.get("image"):
-        media_type, data = encoded(part)
+    if is_image(part) and capabilities.get("image"):
+        media_type, data = to_base64(part)
         return {"type": "image", "mimeType": media_type, "data": data}
     return {"type": "text", "text": f"[{part.filename} is attached, but cannot be shown here.]"}
 
 
 def _serve_tools(launch: Launch, connection: socket.socket) -> None:
-    """Our tools, as an MCP server."""
+    """Serve our tools to the agent as an MCP server."""
 
     def handle(method: str, params: Json, answer: Callable[[Json], None]) -> bool:
-        def give(output: str | None) -> None:
+        def send_output(output: str | None) -> None:
             answer({"content": [{"type": "text", "text": output}]})
 
         match method:
@@ -134,7 +138,7 @@ def _serve_tools(launch: Launch, connection: socket.socket) -> None:
                 ]
                 answer({"tools": tools})
             case "tools/call":
-                launch.post(Wanted(params["name"], params.get("arguments") or {}, give))
+                launch.post(PendingCall(params["name"], params.get("arguments") or {}, send_output))
             case _:
                 return False
         return True
@@ -149,7 +153,7 @@ def _serve_tools(launch: Launch, connection: socket.socket) -> None:
 class _Turn:
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
-        self.tools = OwnTools(launch.post)
+        self.tools = ProgramTools(launch.post)
         self.prompted = False  # Before that, updates replay a loaded session.
         self.text: list[str] = []
         self.message_id: str | None = None
@@ -159,14 +163,14 @@ class _Turn:
         if method == "session/request_permission":
             self._ask(params, answer)
         elif method == "session/update" and self.prompted:
-            self._hear(params["update"])
+            self._on_event(params["update"])
         return method in ("session/request_permission", "session/update")
 
     def end_message(self) -> None:
-        self.launch.post(Said("".join(self.text)))
+        self.launch.post(Text("".join(self.text)))
         self.text.clear()
 
-    def _hear(self, update: Json) -> None:
+    def _on_event(self, update: Json) -> None:
         match update:
             case {"sessionUpdate": "agent_message_chunk", "content": {"text": text}}:
                 if update.get("messageId") != self.message_id:
@@ -181,7 +185,10 @@ class _Turn:
                 if update.get("status") in ("completed", "failed"):
                     del self.calls[key]
                     if not self._is_ours(call):
-                        self.tools.done(key, _name(call), _arguments(call), _output(call))
+                        failed = update["status"] == "failed"
+                        self.tools.done(
+                            key, _name(call), _arguments(call), _output(call), failed=failed
+                        )
 
     def _ask(self, params: Json, answer: Callable[[Json], None]) -> None:
         def decide(refusal: str | None) -> None:
@@ -192,7 +199,7 @@ class _Turn:
 
         call = self._updated(params["toolCall"])
         if self._is_ours(call):
-            decide(None)  # It is judged when it reaches us.
+            decide(None)  # Policies check it when it reaches our MCP server.
         else:
             self.tools.ask(call["toolCallId"], _name(call), _arguments(call), decide)
 
@@ -204,7 +211,7 @@ class _Turn:
         return call
 
     def _is_ours(self, call: Json) -> bool:
-        """A command's title is the model's to choose, so it alone proves nothing."""
+        """The model chooses a command's title, so the title alone cannot identify our tools."""
         given = call.get("rawInput")
         if isinstance(given, dict) and given.keys() == {"server", "tool", "arguments"}:
             return call.get("title") == f"{SERVER}: {given['tool']}" and "name" not in call

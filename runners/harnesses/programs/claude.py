@@ -12,12 +12,13 @@ import claude_agent_sdk as sdk
 
 from omnigent.core.abort import Abort
 from omnigent.core.text import Json
-from runners.harnesses import messages
 from runners.harnesses.base import Answer, Listener, Request, ToolSchema
-from runners.harnesses.endpoint import endpoint_for
+from runners.harnesses.models import messages
+from runners.harnesses.models.endpoint import endpoint_for
 from runners.harnesses.programs import settings
-from runners.harnesses.programs.events import Delta, OwnTools, Said, Wanted
+from runners.harnesses.programs.events import Delta, PendingCall, ProgramTools, Text
 from runners.harnesses.programs.launch import Launch
+from runners.harnesses.quirks import quirks_for
 
 CLI = Path(sdk.__file__).resolve().parent / "_bundled" / "claude"
 SERVER = "omnigent"
@@ -29,14 +30,14 @@ def run(request: Request, listener: Listener, abort: Abort) -> Answer:
     if request.host is None:
         return messages.run(request, listener, abort)
     endpoint_for(request.executor, "anthropic", request.trusted)
-    return request.host.step(_converse, request, listener, abort)
+    return request.host.step(_run_program, request, listener, abort)
 
 
-def _converse(launch: Launch) -> None:
-    earlier = launch.memory.conversation
-    kept = earlier and any(launch.home.glob(f".claude/projects/*/{earlier}.jsonl"))
+def _run_program(launch: Launch) -> None:
+    earlier = launch.saved.id
+    exists = earlier and any(launch.home.glob(f".claude/projects/*/{earlier}.jsonl"))
     with asyncio.Runner(loop_factory=_Loop) as runner:
-        runner.run(_Turn(launch).run(earlier if kept else None))
+        runner.run(_Turn(launch).run(earlier if exists else None))
 
 
 class _Loop(asyncio.SelectorEventLoop):
@@ -58,14 +59,14 @@ class _Loop(asyncio.SelectorEventLoop):
 class _Turn:
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
-        self.tools = OwnTools(launch.post)
+        self.tools = ProgramTools(launch.post)
         self.uses: dict[str, sdk.ToolUseBlock] = {}
         self.seen: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
 
     async def run(self, resume: str | None) -> None:
         async def prompt() -> AsyncIterator[Json]:
-            parts = self.launch.memory.prompt(resumed=bool(resume))
-            content = [messages.block_of(part) for part in parts if part]
+            parts = self.launch.saved.prompt(resumed=bool(resume))
+            content = [messages.content_block(part) for part in parts if part]
             yield {"type": "user", "message": {"role": "user", "content": content}}
 
         self.launch.stopped.check()
@@ -73,7 +74,7 @@ class _Turn:
             self.launch.stopped.check()
             await client.query(prompt())
             async for message in client.receive_response():
-                self._hear(message)
+                self._on_event(message)
         if not isinstance(message, sdk.ResultMessage):
             raise EOFError("it exited.")
         if message.is_error:
@@ -87,16 +88,17 @@ class _Turn:
         web = ["WebSearch"] * request.web_search + ["WebFetch"] * launch.workspace.network
         ours = sdk.create_sdk_mcp_server(SERVER, tools=[self._offer(t) for t in request.tools])
         gate = sdk.HookMatcher(None, [self._gate], settings.FOREVER_MS / 1000, on_failure="block")
-        effort: Any = request.executor.reasoning_effort
+        quirks = quirks_for(request.executor.model or "claude")
+        effort: Any = quirks.effort(request.executor.reasoning_effort)
         return sdk.ClaudeAgentOptions(
             cli_path=launch.script(command),
             env=dict(command.env),
             cwd=command.cwd,
-            stderr=launch.complaints.append,
+            stderr=launch.stderr_tail.append,
             max_buffer_size=100 * 2**20,
             resume=resume,
             model=request.executor.model and request.executor.model.removeprefix("anthropic/"),
-            effort=None if effort == "none" else messages.EFFORTS.get(effort, effort),  # type: ignore[arg-type]
+            effort=None if effort == "none" else effort,
             system_prompt={
                 "type": "preset",
                 "preset": "claude_code",
@@ -117,7 +119,7 @@ class _Turn:
     def _offer(self, tool: ToolSchema) -> sdk.SdkMcpTool:
         async def call(arguments: Json) -> Json:
             output = await _reply(
-                lambda reply: self.launch.post(Wanted(tool.name, arguments, reply))
+                lambda reply: self.launch.post(PendingCall(tool.name, arguments, reply))
             )
             return {"content": [{"type": "text", "text": output}]}
 
@@ -125,7 +127,7 @@ class _Turn:
         return sdk.SdkMcpTool(tool.name, tool.description, schema, call)
 
     async def _gate(self, hook: Any, use_id: str | None, context: object) -> Any:
-        """Every call comes by here. `can_use_tool` would miss those that the program deems safe."""
+        """Runs before every tool call. `can_use_tool` skips those that the program deems safe."""
         key, name = hook["tool_use_id"], hook["tool_name"]
         with suppress(TimeoutError):  # The text before the call is stored before it.
             await asyncio.wait_for(self.seen[key].wait(), 1)
@@ -139,10 +141,10 @@ class _Turn:
                 decision |= {"permissionDecision": "deny", "permissionDecisionReason": refusal}
         return {"hookSpecificOutput": decision}
 
-    def _hear(self, message: object) -> None:
+    def _on_event(self, message: object) -> None:
         match message:
             case sdk.SystemMessage(subtype="init"):
-                self.launch.memory.conversation = message.data["session_id"]
+                self.launch.saved.id = message.data["session_id"]
             case sdk.StreamEvent(parent_tool_use_id=None, event={"delta": {"text": text}}):
                 self.launch.post(Delta("text", text))
             case sdk.StreamEvent(parent_tool_use_id=None, event={"delta": {"thinking": text}}):
@@ -150,12 +152,12 @@ class _Turn:
             case sdk.AssistantMessage(error=None) | sdk.UserMessage(content=list()):
                 main = isinstance(message, sdk.AssistantMessage) and not message.parent_tool_use_id
                 for block in message.content:
-                    self._hear_block(block, main)
+                    self._on_block(block, main)
 
-    def _hear_block(self, block: object, main: bool) -> None:
+    def _on_block(self, block: object, main: bool) -> None:
         match block:
             case sdk.TextBlock() if main:
-                self.launch.post(Said(block.text))
+                self.launch.post(Text(block.text))
             case sdk.ToolUseBlock():
                 self.uses[block.id] = block
                 self.seen[block.id].set()
@@ -164,11 +166,13 @@ class _Turn:
                 if use and not use.name.startswith(f"mcp__{SERVER}__"):
                     if isinstance(content, list):
                         content = "\n".join(p.get("text", f"[{p['type']}]") for p in content)
-                    self.tools.done(key, use.name, use.input, content or "")
+                    self.tools.done(
+                        key, use.name, use.input, content or "", failed=bool(block.is_error)
+                    )
 
 
 async def _reply(ask: Callable[[Callable[[str | None], None]], None]) -> str | None:
-    """Wait for what another thread gives to the function that `ask` is called with."""
+    """Call `ask` with a callback, and await the value that another thread passes to it."""
     reply: Future[str | None] = Future()
     reply.set_running_or_notify_cancel()
     ask(reply.set_result)

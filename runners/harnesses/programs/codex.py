@@ -12,24 +12,26 @@ from codex_cli_bin import bundled_codex_path, bundled_package_dir
 
 from omnigent.core.abort import Abort
 from omnigent.core.text import Json
-from runners.harnesses import responses
-from runners.harnesses.attachments import data_url, is_image
 from runners.harnesses.base import Answer, Attachment, Listener, Request
-from runners.harnesses.endpoint import endpoint_for
+from runners.harnesses.models import responses
+from runners.harnesses.models.attachments import data_url, is_image
+from runners.harnesses.models.endpoint import endpoint_for
 from runners.harnesses.programs import settings
-from runners.harnesses.programs.events import Delta, Did, OwnTools, Said, Wanted
+from runners.harnesses.programs.events import Delta, PendingCall, ProgramTools, Text
 from runners.harnesses.programs.launch import Launch
 from runners.harnesses.programs.rpc import Peer, RpcError
+from runners.harnesses.quirks import quirks_for
 
 
 def run(request: Request, listener: Listener, abort: Abort) -> Answer:
     if request.host is None:
         return responses.run(request, listener, abort)
     endpoint_for(request.executor, "openai", request.trusted)
-    return request.host.step(_converse, request, listener, abort)
+    return request.host.step(_run_program, request, listener, abort)
 
 
-def _converse(launch: Launch) -> None:
+def _run_program(launch: Launch) -> None:
+    executor = launch.request.executor
     argv = [str(bundled_codex_path()), *_flags(settings.codex(launch)), "app-server"]
     command = launch.command(argv, {"OPENAI_API_KEY": launch.token}, [bundled_package_dir()])
     with launch.process(command) as process:
@@ -40,12 +42,12 @@ def _converse(launch: Launch) -> None:
         peer.send(method="initialized")
         turn.thread, resumed = _open(peer, launch)
         # A thread keeps the instructions that it began with.
-        briefing = launch.memory.briefing(resumed) if resumed else []
+        instructions_message = launch.saved.instructions_message(resumed) if resumed else []
         peer.request(
             "turn/start",
             threadId=turn.thread,
-            input=[_input(part) for part in briefing + launch.memory.prompt(resumed)],
-            effort=launch.request.executor.reasoning_effort,
+            input=[_input(part) for part in instructions_message + launch.saved.prompt(resumed)],
+            effort=quirks_for(executor.model).effort(executor.reasoning_effort),
         )
         while turn.outcome is None:
             peer.receive()
@@ -62,7 +64,7 @@ def _flags(config: Json, table: str = "") -> Iterator[str]:
 
 
 def _open(peer: Peer, launch: Launch) -> tuple[str, bool]:
-    """The thread, and whether it is an earlier one. A thread's tools cannot be changed."""
+    """Returns the thread id, and whether it was resumed. A thread's tools cannot change."""
     request = launch.request
     tools = [
         {
@@ -82,13 +84,13 @@ def _open(peer: Peer, launch: Launch) -> tuple[str, bool]:
         "approvalsReviewer": "user",
         "sandbox": "danger-full-access",  # Its own sandbox cannot start inside ours.
     }
-    thread, _, earlier = (launch.memory.conversation or "").partition(" ")
+    thread, _, earlier = (launch.saved.id or "").partition(" ")
     if earlier == toolset:
         with suppress(RpcError):
             peer.request("thread/resume", threadId=thread, excludeTurns=True, **options)
             return thread, True
     thread = peer.request("thread/start", dynamicTools=tools, **options)["thread"]["id"]
-    launch.memory.conversation = f"{thread} {toolset}"
+    launch.saved.id = f"{thread} {toolset}"
     return thread, False
 
 
@@ -103,7 +105,7 @@ def _input(part: str | Attachment) -> Json:
 class _Turn:
     def __init__(self, launch: Launch) -> None:
         self.post, self.cwd = launch.post, launch.workspace.cwd
-        self.tools = OwnTools(launch.post)
+        self.tools = ProgramTools(launch.post)
         self.thread = ""
         self.outcome: Json | None = None
         self.patches: dict[str, list[Json]] = {}
@@ -112,12 +114,12 @@ class _Turn:
         def decide(refusal: str | None) -> None:
             answer({"decision": "accept" if refusal is None else "decline"})
 
-        def give(output: str | None) -> None:
+        def send_output(output: str | None) -> None:
             answer({"contentItems": [{"type": "inputText", "text": output}], "success": True})
 
         match method:
             case "item/tool/call":
-                self.post(Wanted(params["tool"], params["arguments"], give))
+                self.post(PendingCall(params["tool"], params["arguments"], send_output))
             case "item/commandExecution/requestApproval":
                 arguments = {"command": _script(params.get("command") or "")}
                 self.tools.ask(params["itemId"], "shell", arguments, decide)
@@ -125,11 +127,11 @@ class _Turn:
                 arguments = _patch(self.patches.pop(params["itemId"]), self.cwd)
                 self.tools.ask(params["itemId"], "apply_patch", arguments, decide)
             case _:
-                self._hear(method, params, params.get("threadId") == self.thread)
+                self._on_event(method, params, params.get("threadId") == self.thread)
                 return False
         return True
 
-    def _hear(self, method: str, params: Json, main: bool) -> None:
+    def _on_event(self, method: str, params: Json, main: bool) -> None:
         item: Any = params.get("item")
         match method, item:
             case "item/agentMessage/delta", _ if main:
@@ -139,25 +141,24 @@ class _Turn:
             case "item/started", {"type": "fileChange"}:
                 self.patches[item["id"]] = item["changes"]
             case "item/completed", {"type": "agentMessage", "text": text} if main:
-                self.post(Said(text))
+                self.post(Text(text))
             case "item/completed", {"type": "commandExecution"}:
                 status = f"\n[exit code {code}]" if (code := item.get("exitCode")) else ""
                 arguments = {"command": _script(item["command"])}
-                self.tools.done(
-                    item["id"], "shell", arguments, (item.get("aggregatedOutput") or "") + status
-                )
+                output = (item.get("aggregatedOutput") or "") + status
+                failed = bool(code) or item["status"] != "completed"
+                self.tools.done(item["id"], "shell", arguments, output, failed=failed)
             case "item/completed", {"type": "fileChange"}:
-                self.tools.done(
-                    item["id"], "apply_patch", _patch(item["changes"], self.cwd), item["status"]
-                )
+                patch, failed = _patch(item["changes"], self.cwd), item["status"] != "completed"
+                self.tools.done(item["id"], "apply_patch", patch, item["status"], failed=failed)
             case "item/completed", {"type": "webSearch" | "imageView"}:
-                self.post(Did(item["type"], item, ""))
+                self.tools.done(item["id"], item["type"], item, "", failed=False)
             case "turn/completed", _ if main:
                 self.outcome = params["turn"]
 
 
 def _script(command: str) -> str:
-    """Policies judge what the model wrote, not the `bash -lc` around it."""
+    """Policies check what the model wrote, not the `bash -lc` around it."""
     with suppress(ValueError):
         match shlex.split(command):
             case [shell, "-lc" | "-c", script] if shell.endswith("sh"):

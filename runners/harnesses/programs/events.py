@@ -1,16 +1,17 @@
-"""What a running program tells the turn that hosts it."""
+"""The events that a running program posts to its turn."""
 
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from omnigent.core.ids import new_id
 from omnigent.core.text import Json
-from runners.harnesses.base import ModelError
-from sessions_app.spend import Spend
+from runners.harnesses.base import Attempt, Ending, ModelError
+from sessions_app.models import CallOutcome
+from sessions_app.models.usage import TokenUsage
 
 
 @dataclass(frozen=True)
@@ -20,13 +21,25 @@ class Delta:
 
 
 @dataclass(frozen=True)
-class Said:
+class Text:
     text: str
+    ending: Ending = "whole"
+
+
+class ProgramToolResult(NamedTuple):
+    """The result of a tool that the program ran itself."""
+
+    output: str
+    outcome: CallOutcome
 
 
 @dataclass
-class Wanted:
-    """A call that waits for `reply`: our tool's output or, if `own`, a refusal or None."""
+class PendingCall:
+    """A tool call that blocks the program until `reply` is called.
+
+    For one of our tools, `reply` takes the output. For the program's own tool (`own`), it takes the
+    reason for refusing, or None to allow it.
+    """
 
     name: str
     arguments: Json
@@ -34,56 +47,58 @@ class Wanted:
     own: bool = False
     call_id: str = field(default_factory=lambda: f"call_{new_id()}")
     allowed: bool = False
-    result: Future[str] = field(default_factory=Future)  # Of an own tool that was allowed.
+    result: Future[ProgramToolResult] = field(default_factory=Future)  # If own and allowed.
     reported: str | None = None  # What the engine was told of that result.
 
 
 @dataclass(frozen=True)
-class Did:
-    """An own tool that ran unasked, or that ended after the program had moved on."""
+class ToolRan:
+    """One of the program's own tools ran without asking, or ended after we stopped waiting."""
 
     name: str
     arguments: Json
-    output: str
+    result: ProgramToolResult
 
 
 @dataclass(frozen=True)
-class Asking:
-    """A request to the model, held until `go` is set. A `Spent` follows it."""
+class ModelRequested:
+    """A model request that blocks until `go` is set. `ModelAnswered` follows it."""
 
     go: threading.Event = field(default_factory=threading.Event)
+    attempt: Attempt | None = None  # The gateway fills in how it ends.
 
 
 @dataclass(frozen=True)
-class Spent:
-    spend: Spend | None = None
+class ModelAnswered:
+    usage: TokenUsage | None = None
     failure: ModelError | None = None
 
 
 @dataclass(frozen=True)
-class Ended:
+class Exited:
     failure: ModelError | None = None
-    spend: Spend | None = None  # The program's own count, for when it went round the gateway.
+    usage: TokenUsage | None = None  # The program's own count, if it did not use the gateway.
 
 
-Event = Delta | Said | Wanted | Did | Asking | Spent | Ended
+Event = Delta | Text | PendingCall | ToolRan | ModelRequested | ModelAnswered | Exited
 
 
-class OwnTools:
-    """Pairs the start and the end of the tools that a program runs itself, by its ids."""
+class ProgramTools:
+    """Matches the start and end of each tool that the program runs itself, by its id."""
 
     def __init__(self, post: Callable[[Event], None]) -> None:
         self._post = post
-        self._asked: dict[str, Wanted] = {}
+        self._asked: dict[str, PendingCall] = {}
 
     def ask(
         self, key: str, name: str, arguments: Json, reply: Callable[[str | None], object]
     ) -> None:
-        self._asked[key] = Wanted(name, arguments, reply, own=True)
+        self._asked[key] = PendingCall(name, arguments, reply, own=True)
         self._post(self._asked[key])
 
-    def done(self, key: str, name: str, arguments: Json, output: str) -> None:
+    def done(self, key: str, name: str, arguments: Json, output: str, *, failed: bool) -> None:
+        result = ProgramToolResult(output, CallOutcome.FAILED if failed else CallOutcome.COMPLETED)
         with suppress(KeyError, InvalidStateError):
-            self._asked.pop(key).result.set_result(output)
+            self._asked.pop(key).result.set_result(result)
             return
-        self._post(Did(name, arguments, output))
+        self._post(ToolRan(name, arguments, result))

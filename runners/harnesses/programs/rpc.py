@@ -1,4 +1,4 @@
-"""JSON-RPC with one message a line, which Codex, ACP and MCP all speak."""
+"""Newline-delimited JSON-RPC, which Codex, ACP and MCP all use."""
 
 import json
 import threading
@@ -33,15 +33,15 @@ class Peer:
         self._writing = threading.Lock()
 
     def request(self, method: str, **params: Any) -> Json:
-        self.send(id=(asked := next(self._ids)), method=method, params=params)
-        while "method" in (message := self.receive()) or message.get("id") != asked:
+        self.send(id=(request_id := next(self._ids)), method=method, params=params)
+        while "method" in (message := self.receive()) or message.get("id") != request_id:
             pass
         if error := message.get("error"):
             raise RpcError(f"{error.get('message')} {error.get('data') or ''}".strip())
         return message.get("result") or {}
 
     def send(self, **message: Any) -> None:
-        """A peer that has gone is noticed where its messages are read."""
+        """Write errors are ignored, because `receive` reports a peer that has exited."""
         with self._writing, suppress(OSError, ValueError):
             self._outgoing.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
             self._outgoing.flush()
@@ -57,8 +57,12 @@ class Peer:
         except (ValueError, TypeError):  # Some programs also log to stdout.
             return {}
         if method := message.get("method"):
-            params, asked = message.get("params") or {}, message.get("id")
-            known = self._handle(method, params, lambda result: self.send(id=asked, result=result))
-            if not known and asked is not None:
-                self.send(id=asked, error={"code": -32601, "message": f"{method} is not supported"})
+            params, request_id = message.get("params") or {}, message.get("id")
+            known = self._handle(
+                method, params, lambda result: self.send(id=request_id, result=result)
+            )
+            if not known and request_id is not None:
+                self.send(
+                    id=request_id, error={"code": -32601, "message": f"{method} is not supported"}
+                )
         return message

@@ -1,4 +1,4 @@
-"""What makes Claude Code and Codex use the gateway, and call nothing else."""
+"""The settings that make Claude Code and Codex use the gateway and no other service."""
 
 from omnigent.core.text import Json
 from runners.harnesses.programs.launch import Launch
@@ -12,7 +12,7 @@ _CLAUDE_OFF = (
 _CODEX_OFF = (
     *("plugins", "remote_plugin", "apps", "api_key_model_discovery", "daemon_auto_start"),
     *("unbounded_connection_retries", "enable_request_compression", "goals", "multi_agent"),
-    "unified_exec_tty",  # What is typed into a running command is not put up for approval.
+    "unified_exec_tty",  # What is typed into a running command would bypass approval.
 )
 
 
@@ -40,12 +40,14 @@ def codex(launch: Launch) -> Json:
         "request_max_retries": 0,
         "stream_max_retries": retries,
         "stream_idle_timeout_ms": FOREVER_MS,
+        "supports_standalone_web_search": True,  # The only search that newer models are given.
     }
     return {
         "model_provider": "omnigent",
         "model_providers": {"omnigent": provider},
         "web_search": "live" if launch.request.web_search else "disabled",
         "check_for_update_on_startup": False,
+        "agents": {"enabled": False},  # Newer models get sub-agents in spite of `multi_agent`.
         "analytics": {"enabled": False},
         "feedback": {"enabled": False},
         "otel": {"metrics_exporter": "none"},

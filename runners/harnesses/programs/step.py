@@ -1,13 +1,13 @@
-"""A program's events between two holds, gathered into an `Answer`."""
+"""Collects a program's events, up to its next tool call, into an `Answer`."""
 
 from contextlib import suppress
-from dataclasses import replace
 from queue import Empty, SimpleQueue
 
 from omnigent.core.abort import Abort
 from omnigent.core.text import cut, to_json
 from runners.harnesses.base import (
     Answer,
+    Ending,
     Listener,
     Message,
     ModelError,
@@ -15,14 +15,24 @@ from runners.harnesses.base import (
     Output,
     Request,
     ToolCall,
+    total_usage,
 )
-from runners.harnesses.programs.events import Asking, Delta, Did, Ended, Event, Said, Spent, Wanted
-from sessions_app.prices import priced
-from sessions_app.spend import Spend
+from runners.harnesses.programs.events import (
+    Delta,
+    Event,
+    Exited,
+    ModelAnswered,
+    ModelRequested,
+    PendingCall,
+    Text,
+    ToolRan,
+)
+from sessions_app.models.usage import TokenUsage
+from sessions_app.providers.prices import priced
 
-MAX_SHOWN = 30_000  # Of an own tool's output. The program keeps its own copy.
+MAX_OUTPUT_CHARS = 30_000  # Of an own tool's output. The program keeps its own copy.
 SIBLING_SECONDS = 0.05  # Parallel calls come one by one.
-# No retry of the program's would mend these, and it would try for minutes.
+# Retrying cannot fix these, and the program would retry for minutes.
 FATAL = {"harness_not_configured", "authentication_failed", "insufficient_quota"}
 
 
@@ -30,69 +40,76 @@ class Step:
     def __init__(self, request: Request, listener: Listener) -> None:
         self.request, self.listener = request, listener
         self.output: list[Output] = []
-        self.wanted: dict[str, Wanted] = {}
-        self.spends: list[Spend] = []
-        self.asking = 0
+        self.pending: dict[str, PendingCall] = {}
+        self.usages: list[TokenUsage] = []
+        self.ending: Ending = "whole"
+        self.open_requests = 0
         self.failure: ModelError | None = None  # Of the latest request to the model.
-        self.ended: Ended | None = None
+        self.ended: Exited | None = None
 
     def gather(self, events: SimpleQueue[Event], abort: Abort) -> None:
-        """Go on until the program ends or waits for tools. Raises `ModelError` if it failed."""
+        """Read events until the program exits or waits for tools. Raises `ModelError`."""
         with suppress(Empty):
             # A call may come before the model's answer is over, and the usage comes last.
-            while self.asking or not self.ended:
-                held = self.wanted and not self.asking
+            while self.open_requests or not self.ended:
+                held = self.pending and not self.open_requests
                 self._take(events.get(timeout=SIBLING_SECONDS if held else None))
                 abort.check()
         if self.ended and self.ended.failure:
             failure = self.failure or self.ended.failure
-            raise ModelError(failure.code, failure.message)  # The program has done the retrying.
+            failure.retryable = False  # The program has done the retrying.
+            failure.failed_attempts += self.usages
+            raise failure
 
     def _take(self, event: Event) -> None:
         match event:
             case Delta(kind, text):
                 getattr(self.listener, kind)(text)
-            case Said(text) if text.strip():
+            case Text(text, ending) if text.strip():
+                self.ending = ending
                 self.output.append(Message("assistant", [text]))
-            case Did(name, arguments, output):
-                shown = {"name": name, "arguments": arguments, "output": cut(output, MAX_SHOWN)}
+            case ToolRan(name, arguments, (output, outcome)):
+                shown = {
+                    "name": name,
+                    "arguments": arguments,
+                    "output": cut(output, MAX_OUTPUT_CHARS),
+                }
+                shown["outcome"] = outcome.value
                 origin = self.request.executor.harness
                 self.output.append(Native("native_tool", origin, {"type": "agent_tool", **shown}))
-            case Wanted():
-                self.wanted[event.call_id] = event
-            case Asking(go):
-                self.asking += 1
+            case PendingCall():
+                self.pending[event.call_id] = event
+            case ModelRequested(go, attempt):
+                if meter := self.request.meter:
+                    earlier, self.usages = self.usages, []
+                    asked = {"model": str(attempt.body["model"])} if attempt else {}
+                    meter.before_request(self.request.executor.model_copy(update=asked), earlier)
+                self.open_requests += 1
+                if attempt and self.request.attempts is not None:
+                    self.request.attempts.append(attempt)
                 go.set()
-            case Spent(spend, failure):
-                self._count(spend, failure)
-            case Ended():
+            case ModelAnswered(usage, failure):
+                self._count(usage, failure)
+            case Exited():
                 self.ended = event
 
-    def answer(self, nothing: Spend | None) -> Answer:
-        wanted = () if self.ended else self.wanted.values()
-        calls = [ToolCall(call.call_id, call.name, to_json(call.arguments)) for call in wanted]
-        return Answer([*self.output, *calls], self._spend(nothing))
+    def answer(self, zero_usage: TokenUsage | None) -> Answer:
+        pending = () if self.ended else self.pending.values()
+        calls = [ToolCall(call.call_id, call.name, to_json(call.arguments)) for call in pending]
+        return Answer([*self.output, *calls], self._usage(zero_usage), self.ending)
 
-    def _count(self, spend: Spend | None, failure: ModelError | None) -> None:
-        self.asking -= 1
+    def _count(self, usage: TokenUsage | None, failure: ModelError | None) -> None:
+        self.open_requests -= 1
         self.failure = failure
-        self.spends += filter(None, [spend])
+        self.usages += filter(None, [usage])
         if failure and failure.code in FATAL:
+            failure.failed_attempts += self.usages
             raise failure
 
-    def _spend(self, nothing: Spend | None) -> Spend:
-        """The step's requests as one, under the model that read the most."""
+    def _usage(self, zero_usage: TokenUsage | None) -> TokenUsage:
         executor = self.request.executor
-        spends = self.spends or ([self.ended.spend] if self.ended and self.ended.spend else [])
-        if not spends:
-            unnamed = Spend(executor.harness, executor.model or executor.harness)
-            return priced(executor, nothing or unnamed)
-        costs = [spend.cost_usd for spend in spends if spend.cost_usd is not None]
-        return replace(
-            max(spends, key=lambda spend: spend.input_tokens),
-            input_tokens=sum(spend.input_tokens for spend in spends),
-            output_tokens=sum(spend.output_tokens for spend in spends),
-            cache_read_tokens=sum(spend.cache_read_tokens for spend in spends),
-            cache_write_tokens=sum(spend.cache_write_tokens for spend in spends),
-            cost_usd=sum(costs) if costs else None,
-        )
+        usages = self.usages or ([self.ended.usage] if self.ended and self.ended.usage else [])
+        if not usages:
+            default = TokenUsage(executor.harness, executor.model or executor.harness)
+            return priced(executor, zero_usage or default)
+        return total_usage(usages)

@@ -1,11 +1,13 @@
-"""The document, which drf-spectacular makes from the URLs and their descriptions."""
+"""The document, which drf-spectacular generates from the declared routes."""
 
+import inspect
 import re
 import threading
 from functools import cache
 from http import HTTPStatus
 from typing import Any
 
+from drf_spectacular.drainage import warn
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.generators import SchemaGenerator
 from drf_spectacular.openapi import AutoSchema
@@ -16,16 +18,16 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from omnigent.core.text import Json
 from sessions_app.api.authentication import HeaderAuthentication
-from sessions_app.api.openapi import answers, record
-from sessions_app.api.openapi.routes import ROUTES, Route
-from sessions_app.api.parsing import ClosedShape, Shape
+from sessions_app.api.openapi import coordination
+from sessions_app.api.openapi.events import stream_event
+from sessions_app.api.parsing import InputSerializer, StrictSerializer
+from sessions_app.api.routing import Route
+from sessions_app.wire import answers
 
-HEADINGS = ROUTES | {"Environments": dict(record.routes())}
-DESCRIBED = {key: (tag, route) for tag, group in HEADINGS.items() for key, route in group.items()}
 REFUSALS = {
     "422": (answers.InvalidFields, "A field is missing or has the wrong type."),
     "4XX": (answers.Refusal, "Refused; the message says why."),
-    "503": (answers.Refusal, "The database or the storage is away or full. Try again."),
+    "503": (answers.Refusal, "The database or the storage is unavailable or full. Try again."),
 }
 KEY = OpenApiParameter(
     "Idempotency-Key",
@@ -40,7 +42,7 @@ _generating = threading.Lock()  # A view's inspector holds the route that it is 
 @cache
 def document() -> Json:
     with _generating:
-        return SchemaGenerator().get_schema(public=True) | {"tags": [{"name": n} for n in HEADINGS]}
+        return SchemaGenerator().get_schema(public=True)
 
 
 class Bearer(OpenApiAuthenticationExtension):
@@ -65,35 +67,40 @@ def _list_of(shape: Any) -> Json:
 
 
 class Inspector(AutoSchema):
-    @property
-    def route(self) -> Route:
-        return DESCRIBED[f"{self.method} {self.path}"][1]
+    """Describes an operation from its `Route`."""
 
-    def is_excluded(self) -> bool:
-        return f"{self.method} {self.path}" not in DESCRIBED
+    route: Route
+
+    def get_operation(
+        self, path: str, path_regex: str, path_prefix: str, method: str, registry: Any
+    ) -> Any:
+        declared = self.view.routes[method]  # type: ignore[attr-defined]
+        self.route = coordination.with_types(declared)
+        docstring = " ".join((inspect.getdoc(declared.handler) or "").split())
+        self._summary, _, self._description = docstring.partition(". ")
+        return super().get_operation(path, path_regex, path_prefix, method, registry)
 
     def get_tags(self) -> list[str]:
-        return [DESCRIBED[f"{self.method} {self.path}"][0]]
+        return [self.route.tag]
 
     def get_operation_id(self) -> str:
         return self.method.lower() + re.sub(r"\W", "_", re.sub("[{}]|/v1", "", self.path))
 
     def get_summary(self) -> str:
-        return self.route.summary.partition(". ")[0].rstrip(".")
+        return self._summary.rstrip(".")
 
     def get_description(self) -> str:  # type: ignore[override]
-        return self.route.summary.partition(". ")[2]
+        return self._description
 
     def get_auth(self) -> list[Json]:
-        return super().get_auth() if self.view.permission_classes else []
+        return [] if self.route.is_public else super().get_auth()
 
     def get_override_parameters(self) -> list[Any]:
-        found: list[Any] = (
-            [KEY] if self.method == "POST" and getattr(self.view, "keyed", False) else []
-        )
+        found: list[Any] = [KEY] if self.route.takes_idempotency_key else []
         for name in re.findall(r"{(\w+)}", self.path):
             found.append(OpenApiParameter(name, str, OpenApiParameter.PATH))
-        for shape in self.route.query:
+        query = self.route.query or []
+        for shape in query if isinstance(query, list) else [query]:
             if isinstance(shape, dict):
                 found += [OpenApiParameter(*field) for field in shape["properties"].items()]
             else:
@@ -105,11 +112,15 @@ class Inspector(AutoSchema):
         return {media: self._schema(shape) for media, shape in given.items() if shape} or None
 
     def get_response_serializers(self) -> Any:
-        own = {self.route.status: self.route.answer, **self.route.others}
+        own = {self.route.status: self.route.answer, **self.route.other_answers}
         described = REFUSALS | {str(code): (own[code], HTTPStatus(code).phrase) for code in own}
         responses = {}
         for status, (shape, meaning) in described.items():
-            if isinstance(shape, str):
+            if shape == "text/event-stream":
+                responses[status, shape] = OpenApiResponse(
+                    self._schema(stream_event()), "The `data` of each event, until `[DONE]`."
+                )
+            elif isinstance(shape, str):
                 responses[status, shape] = OpenApiResponse(bytes, meaning)
             else:
                 schema = shape and self._schema(shape)
@@ -117,17 +128,21 @@ class Inspector(AutoSchema):
         return responses
 
     def _schema(self, shape: Any) -> Any:
-        if isinstance(shape, dict) or (isinstance(shape, type) and issubclass(shape, Shape)):
+        if isinstance(shape, dict) or (
+            isinstance(shape, type) and issubclass(shape, InputSerializer)
+        ):
             return shape
         made = _list_of(shape)
         for name, schema in made.get("$defs", {}).items():
             component = ResolvedComponent(name, ResolvedComponent.SCHEMA, schema, name)
             self.registry.register_on_missing(component)
+            if self.registry[component].schema != schema:
+                warn(f"Two different types are named {name}. Rename one of them.")
         return made["items"]
 
     def _map_basic_serializer(self, serializer: Any, direction: Any) -> Json:
         schema = super()._map_basic_serializer(serializer, direction)
-        schema.pop("description", None)  # It may be a base class's.
-        if isinstance(serializer, ClosedShape):
+        schema.pop("description", None)  # It may be inherited from a base class.
+        if isinstance(serializer, StrictSerializer):
             schema["additionalProperties"] = False
         return schema

@@ -1,83 +1,43 @@
-"""The events that a client posts, one shape for each type."""
+"""The stream's events as one discriminated union, built from `wire.events`."""
 
+import dataclasses
+from functools import cache, reduce
+from operator import or_
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field, RootModel, create_model
 
 from omnigent.core.text import Json
-from sessions_app import content
-from sessions_app.api.client_tools import MAX_TOOLS, ClientTool
+from sessions_app.wire import events
+from sessions_app.wire.answers import Answer
 
 
-class MessageEvent(BaseModel):
-    """A user's message, which gets a response."""
-
-    type: Literal["message"]
-    data: content.Message
-    tools: list[ClientTool] | None = Field(None, max_length=MAX_TOOLS)
-    model_override: str | None = None
-
-
-class SlashCommandEvent(BaseModel):
-    """Use one of the agent's skills."""
-
-    type: Literal["slash_command"]
-    data: content.SlashCommand
+class Envelope(Answer):
+    sequence_number: int = Field(
+        default_factory=int, description="The event's id. Events that are not stored have none."
+    )
+    conversation_id: str = Field(
+        default_factory=str, description="The session. Heartbeats and `session.reset` have none."
+    )
 
 
-class OutputEvent(BaseModel):
-    """The output of a tool that the client ran."""
-
-    type: Literal["function_call_output"]
-    data: content.FunctionCallOutput
-
-
-class ControlEvent(BaseModel):
-    type: Literal["interrupt", "stop_session", "compact"]
+@cache
+def stream_event() -> Any:
+    union = reduce(or_, map(_model, events.TYPES.values()))
+    return create_model(
+        "StreamEvent", __base__=RootModel, root=(union, Field(discriminator="type"))
+    )
 
 
-class Approval(BaseModel):
-    elicitation_id: str
-    action: Literal["accept", "decline", "cancel"]
-    content: Any = None
+def _model(event: Any) -> type[Envelope]:
+    fields: Json = getattr(event, "published_as", None) or {
+        field.name: _published(field) for field in dataclasses.fields(event)
+    }
+    fields = {"type": Literal[event.type]} | fields
+    return create_model(event.__name__, __base__=Envelope, __doc__=event.__doc__, **fields)
 
 
-class ApprovalEvent(BaseModel):
-    type: Literal["approval"]
-    data: Approval
-
-
-class AssistantMessage(BaseModel):
-    agent: str
-    text: str
-
-
-class AssistantMessageEvent(BaseModel):
-    """Store an answer that was made elsewhere."""
-
-    type: Literal["external_assistant_message"]
-    data: AssistantMessage
-
-
-class ExternalItem(BaseModel):
-    item_type: str = Field(json_schema_extra={"enum": list(content.PAYLOADS)})
-    item_data: Json
-    response_id: str | None = None
-
-
-class ExternalItemEvent(BaseModel):
-    """Store any item that was made elsewhere."""
-
-    type: Literal["external_conversation_item"]
-    data: ExternalItem
-
-
-Event = (
-    MessageEvent
-    | SlashCommandEvent
-    | OutputEvent
-    | ControlEvent
-    | ApprovalEvent
-    | AssistantMessageEvent
-    | ExternalItemEvent
-)
+def _published(field: dataclasses.Field[Any]) -> Any:
+    (type_,) = getattr(field.type, "__metadata__", [field.type])
+    # A factory makes a field optional without publishing a default.
+    return (type_, Field(default_factory=object) if field.default is events.OMITTED else ...)

@@ -1,1 +1,1 @@
-"""Claude Code, as people run it in their terminals."""
+"""Connects Claude Code sessions in people's terminals through hooks."""

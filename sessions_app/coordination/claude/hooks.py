@@ -1,107 +1,105 @@
-"""Answering Claude Code's hooks, which is our only way of reaching such a session."""
+"""Answers Claude Code's hooks. The reply is the only way to send anything to such a session."""
 
 from django.contrib.auth.models import User
 
 from omnigent.core.text import Json
-from sessions_app.coordination import crew, environments, outside, presence, seats
+from sessions_app.coordination import environments, outside, presence, seats, subagents
 from sessions_app.coordination.briefing import briefing
 from sessions_app.coordination.claude import events
-from sessions_app.coordination.claude.events import HANDLERS, Heard
+from sessions_app.coordination.claude.events import HANDLERS, HookContext
 from sessions_app.coordination.claude.payloads import Hook
-from sessions_app.coordination.locking import lock_record
-from sessions_app.lifecycle.tree import Tree, locked, write
+from sessions_app.lifecycle.transactions import locked
+from sessions_app.lifecycle.tree import Tree, write
+from sessions_app.lifecycle.user_locks import lock_users
 from sessions_app.models import AgentRecord
 
 EVENTS = (*HANDLERS, "SessionEnd")
 MCP_NAME = "omnigent"
 # What a session on hold may still use. Any other tool might write.
-HARMLESS = (
+READ_ONLY_TOOLS = (
     *("Read", "Glob", "Grep", "WebFetch", "WebSearch", "ToolSearch", "Skill"),
     *("AskUserQuestion", "TodoWrite", "TaskOutput", "TaskStop"),
 )
-_TAKE_CONTEXT = ("SessionStart", "SubagentStart", "UserPromptSubmit", "PostToolUse")
+_ACCEPT_CONTEXT = ("SessionStart", "SubagentStart", "UserPromptSubmit", "PostToolUse")
 _STOPPED = "The user stopped this session from the server."
 
 
 def answer(user: User, hook: Hook, environment: str | None) -> Json:
-    """Note what a hook reports, and give what Claude Code should do about it."""
+    """Stores what a hook reports, and returns what Claude Code should do about it."""
     event = hook.hook_event_name
-    summarised = event == "SubagentStop" and not hook.agent_type  # A compaction, and no sub-agent.
-    if event not in EVENTS or summarised:
+    is_summary = event == "SubagentStop" and not hook.agent_type  # This reports a compaction.
+    if event not in EVENTS or is_summary:
         return {}
     with locked(outside.session_for(user, "claude", hook.session_id).id) as tree:
-        lock_record()
+        lock_users(tree.root.owner_id)
         main = tree.root
         if event == "SessionEnd" or main.archived:
             presence.end(tree, main)
             return {}
         if not hook.by_user and presence.is_halted(main):
             return {"continue": False, "stopReason": _STOPPED} | _denial(hook, _STOPPED)
-        known = crew.named(main, hook.agent_id) if hook.agent_id else [main]
+        known = subagents.find_by_name(main, hook.agent_id) if hook.agent_id else [main]
         if known and hook.agent_id and presence.is_halted(known[0]):
             return _denial(hook, f"{_STOPPED} End your work now.")
-        heard = _hear(tree, hook, environment)
+        context = _register(tree, hook, environment)
         if not known:
-            events.launched(heard)
-        if event == "PreToolUse" and not _is_harmless(hook) and (hold := presence.hold_on(main)):
-            return _denial(hook, presence.hold_refusal(hold).message)
-        HANDLERS[event](heard)
-        return _reply(heard)
+            events.match_launch(context)
+        may_write = hook.tool_name not in READ_ONLY_TOOLS and not _is_our_mcp_tool(hook)
+        if event == "PreToolUse" and may_write and (hold := presence.hold_on(main)):
+            return _denial(hook, presence.hold_error(hold).message)
+        HANDLERS[event](context)
+        return _reply(context)
 
 
-def _hear(tree: Tree, hook: Hook, environment: str | None) -> Heard:
+def _register(tree: Tree, hook: Hook, environment: str | None) -> HookContext:
     session = main = tree.root
     if hook.agent_id:
         session = outside.sub_agent(tree, main, hook.agent_id, hook.agent_type or "")
-    record = presence.hear(tree, session, main)
-    write(record, asking=False, compacting=record.compacting and hook.of_compaction)
+    record = presence.record_activity(tree, session, main)
+    write(record, asking=False, compacting=record.compacting and hook.is_compaction)
     if hook.model:
         tree.change(session, model_override=hook.model)
     seated: AgentRecord = record.dispatcher or record
     if not seated.held and not presence.hold_on(main):
         wanted = environments.lookup(main.owner, environment) if environment else None
         seats.join(tree, seated, wanted)
-    return Heard(hook, tree, session, record)
+    return HookContext(hook, tree, session, record)
 
 
-def _is_ours(hook: Hook) -> bool:
+def _is_our_mcp_tool(hook: Hook) -> bool:
     return hook.tool_name.startswith(f"mcp__{MCP_NAME}__")
 
 
-def _is_harmless(hook: Hook) -> bool:
-    return hook.tool_name in HARMLESS or _is_ours(hook)
-
-
-def _specific(hook: Hook, **output: object) -> Json:
+def _hook_output(hook: Hook, **output: object) -> Json:
     return {"hookSpecificOutput": {"hookEventName": hook.hook_event_name, **output}}
 
 
 def _denial(hook: Hook, reason: str) -> Json:
     if hook.hook_event_name != "PreToolUse":
         return {}
-    return _specific(hook, permissionDecision="deny", permissionDecisionReason=reason)
+    return _hook_output(hook, permissionDecision="deny", permissionDecisionReason=reason)
 
 
-def _reply(heard: Heard) -> Json:
-    hook, event = heard.hook, heard.hook.hook_event_name
-    if event == "PreToolUse" and _is_ours(hook):  # MCP alone cannot tell who is calling.
+def _reply(context: HookContext) -> Json:
+    hook, event = context.hook, context.hook.hook_event_name
+    if event == "PreToolUse" and _is_our_mcp_tool(hook):  # MCP alone cannot tell who is calling.
         who = {"session_id": hook.session_id, "agent": hook.agent_id or ""}
-        return _specific(hook, updatedInput=hook.tool_input | who)
+        return _hook_output(hook, updatedInput=hook.tool_input | who)
     if event in ("Stop", "SubagentStop"):
-        if news := outside.collect(heard.tree, heard.session):
-            return {"decision": "block", "reason": "\n\n".join(news)}
-        events.finish(heard)
-    if event not in _TAKE_CONTEXT:
+        if incoming := outside.take_messages(context.tree, context.session):
+            return {"decision": "block", "reason": "\n\n".join(incoming)}
+        events.finish(context)
+    if event not in _ACCEPT_CONTEXT:
         return {}
-    news = [*_due_briefing(heard), *outside.collect(heard.tree, heard.session)]
-    return _specific(hook, additionalContext="\n\n".join(news)) if news else {}
+    incoming = [*_due_briefing(context), *outside.take_messages(context.tree, context.session)]
+    return _hook_output(hook, additionalContext="\n\n".join(incoming)) if incoming else {}
 
 
-def _due_briefing(heard: Heard) -> list[str]:
-    """At its start, after a compaction, and whenever it has gained or lost an environment."""
-    held = (heard.record.dispatcher or heard.record).held
-    standing = held.id if held else "hold"
-    if heard.record.briefed_on == standing:
+def _due_briefing(context: HookContext) -> list[str]:
+    """Returns the briefing at the start, after a compaction, and when the environment changes."""
+    held = (context.record.dispatcher or context.record).held
+    situation = held.id if held else "hold"
+    if context.record.briefed_on == situation:
         return []
-    write(heard.record, briefed_on=standing)
-    return [briefing(heard.session)]
+    write(context.record, briefed_on=situation)
+    return [briefing(context.session)]

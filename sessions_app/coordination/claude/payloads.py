@@ -1,4 +1,4 @@
-"""What Claude Code sends to a hook. Its other fields are skipped."""
+"""The body of a Claude Code hook request. Unknown fields are ignored."""
 
 from typing import Annotated, Any
 
@@ -7,6 +7,7 @@ from pydantic import Field, ValidationError
 from omnigent.core.errors import Invalid
 from omnigent.core.text import Json
 from sessions_app.content import Payload, explain
+from sessions_app.models import CallOutcome
 
 Short = Annotated[str, Field(max_length=200)]
 
@@ -24,6 +25,7 @@ class Hook(Payload):
     tool_use_id: str = ""
     tool_response: Any = None
     error: Any = None
+    is_interrupt: Any = None
     error_details: Any = None
     last_assistant_message: str | None = None
     compact_summary: str | None = None
@@ -33,7 +35,7 @@ class Hook(Payload):
         try:
             return cls.model_validate(body)
         except ValidationError as error:
-            raise Invalid(f"This is no hook of Claude Code: {explain(error, 'body')}") from None
+            raise Invalid(f"This is not a Claude Code hook: {explain(error, 'body')}") from None
 
     @property
     def by_user(self) -> bool:
@@ -44,5 +46,12 @@ class Hook(Payload):
         return self.hook_event_name == "UserPromptSubmit" and typed
 
     @property
-    def of_compaction(self) -> bool:
+    def call_outcome(self) -> CallOutcome:
+        """The outcome of the tool call, for a hook that reports its end."""
+        if self.hook_event_name != "PostToolUseFailure":
+            return CallOutcome.COMPLETED
+        return CallOutcome.CANCELLED if self.is_interrupt else CallOutcome.FAILED
+
+    @property
+    def is_compaction(self) -> bool:
         return self.hook_event_name.endswith("Compact") or self.source == "compact"

@@ -18,18 +18,20 @@ def hooks(server: str, token: str, environment: str | None) -> Json:
         *("--header", "Content-Type: application/json"),
         *("--header", f"Authorization: Bearer {token}", url),
     ]
-    by_http = {"type": "http", "url": url, "headers": _headers(token)}
+    by_http = {"type": "http", "url": url, "headers": {"Authorization": f"Bearer {token}"}}
     by_command = {"type": "command", "command": shlex.join(curl)}
     # Claude Code runs no HTTP hook for SessionStart.
-    ways = dict.fromkeys(EVENTS, by_http) | {"SessionStart": by_command}
+    handlers = dict.fromkeys(EVENTS, by_http) | {"SessionStart": by_command}
     timeout = {"timeout": TIMEOUT_SECONDS}
-    return {"hooks": {event: [{"hooks": [way | timeout]}] for event, way in ways.items()}}
+    return {
+        "hooks": {event: [{"hooks": [handler | timeout]}] for event, handler in handlers.items()}
+    }
 
 
 def mcp(server: str, token: str) -> Json:
-    entry = {"type": "http", "url": f"{server}/mcp", "headers": _headers(token)}
+    entry = {
+        "type": "http",
+        "url": f"{server}/mcp",
+        "headers": {"Authorization": f"Bearer {token}"},
+    }
     return {"mcpServers": {MCP_NAME: entry}}
-
-
-def _headers(token: str) -> Json:
-    return {"Authorization": f"Bearer {token}"}

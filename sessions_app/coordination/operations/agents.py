@@ -4,23 +4,18 @@ from django.db.models import F, Q, QuerySet
 
 from omnigent.core.errors import Conflict, Invalid
 from omnigent.core.text import Json
-from sessions_app import access
-from sessions_app.access import Level
-from sessions_app.coordination import crew, nudges, presence
-from sessions_app.coordination.operations.base import (
-    Caller,
-    Detail,
-    Id,
-    Line,
-    Right,
-    one,
-    operation,
-)
-from sessions_app.coordination.operations.places import holder_of
+from sessions_app.accounts import access
+from sessions_app.accounts.access import Level
+from sessions_app.coordination import environments, nudges, presence, subagents
+from sessions_app.coordination.operations.base import Caller, Detail, Id, Line, Right, operation
+from sessions_app.coordination.operations.queries import get_row
 from sessions_app.models import AgentRecord, Nudge, Session
 
 # How an agent stops a task of its own, by where it runs.
-STOPPING = {"": "Call sys_cancel_task with task_id {}", "claude": "Run TaskStop with task_id {}"}
+STOP_INSTRUCTIONS = {
+    "": "Call sys_cancel_task with task_id {}",
+    "claude": "Run TaskStop with task_id {}",
+}
 
 
 @operation("agents.me", "GET /v1/sessions/<session_id>/presence", Right.READ)
@@ -45,14 +40,18 @@ def list_agents(caller: Caller) -> QuerySet[AgentRecord]:
 @operation("agents.crew", "GET crew", Right.READ)
 def list_crew(caller: Caller, of: Id | None = None) -> QuerySet[Session]:
     """List the sub-agents of the session `of`, or of the holder."""
-    main = one(list_agents(caller), of) if of else caller.environment.holder
-    return crew.of(main.session).select_related("agent") if main else Session.objects.none()
+    main = get_row(list_agents(caller), of) if of else caller.environment.holder
+    return (
+        subagents.descendants(main.session).select_related("agent")
+        if main
+        else Session.objects.none()
+    )
 
 
 @operation("agents.nudge", "POST nudges", Right.MAIN, 201)
 def nudge(caller: Caller, title: Line, detail: Detail = "", to: Id | None = None) -> Nudge:
     """Send a line to the session `to`, or to the holder."""
-    record = _addressee(caller, to)
+    record = _recipient(caller, to)
     if caller.session:
         title = f"Session {caller.session.id} says: {title}"
     if sent := nudges.send(record, caller.environment, title, detail):
@@ -72,14 +71,18 @@ def list_nudges(caller: Caller) -> QuerySet[Nudge]:
 def stop_task(caller: Caller, task_id: Id, description: Line, to: Id | None = None) -> Nudge:
     """Ask an agent to stop one of its background tasks. Asking twice sends one nudge."""
     with caller.transaction(None):
-        record = _addressee(caller, to)
-        way = STOPPING.get(record.session.outside, "Stop the task {}").format(task_id)
-        detail = f"{way} now, then go on with the rest of your work."
+        record = _recipient(caller, to)
+        instruction = STOP_INSTRUCTIONS.get(record.session.outside, "Stop the task {}").format(
+            task_id
+        )
+        detail = f"{instruction} now, then go on with the rest of your work."
         sent = record.nudges.filter(detail=detail).first()
         return sent or nudge(caller, f"The user asks you to stop {description}", detail, record.pk)
 
 
-def _addressee(caller: Caller, to: str | None) -> AgentRecord:
-    record = one(list_agents(caller), to) if to else holder_of(caller.environment)
+def _recipient(caller: Caller, to: str | None) -> AgentRecord:
+    record = (
+        get_row(list_agents(caller), to) if to else environments.require_holder(caller.environment)
+    )
     access.session_for(caller.user, record.pk, Level.EDIT)
     return record

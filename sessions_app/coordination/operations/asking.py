@@ -1,4 +1,4 @@
-"""Operations on what reaches people: questions and notices."""
+"""Operations on questions and notices, which are addressed to people."""
 
 from typing import Annotated
 
@@ -8,17 +8,9 @@ from pydantic import Field
 
 from omnigent.core.errors import Conflict, Forbidden, Invalid
 from sessions_app.coordination import questions
-from sessions_app.coordination.operations.base import (
-    Caller,
-    Detail,
-    Id,
-    Line,
-    Right,
-    one,
-    operation,
-)
-from sessions_app.coordination.operations.todos import Status, having
-from sessions_app.lifecycle import verdicts
+from sessions_app.coordination.operations.base import Caller, Detail, Id, Line, Right, operation
+from sessions_app.coordination.operations.queries import Status, get_row, with_status
+from sessions_app.lifecycle import resolutions
 from sessions_app.lifecycle.tree import Tree, write
 from sessions_app.models import Elicitation, Notice, Question
 
@@ -28,7 +20,9 @@ Options = Annotated[list[Line], Field(max_length=20)]
 @operation("question.list", "GET questions", Right.READ)
 def list_questions(caller: Caller, status: Status = "all") -> QuerySet[Question]:
     """List the questions and their answers."""
-    return having(caller.environment.questions.select_related("elicitation"), status, "closed_at")
+    return with_status(
+        caller.environment.questions.select_related("elicitation"), status, "closed_at"
+    )
 
 
 @operation("question.ask", "POST questions", Right.WORK, 201)
@@ -59,9 +53,9 @@ def ask(
 @operation("question.answer", "POST questions/<id>/answer", Right.PERSON)
 def answer(caller: Caller, id: Id, answer: Line) -> Question:
     """Answer a question."""
-    with caller.transaction(one(list_questions(caller), id).elicitation.session.root_id):
+    with caller.transaction(get_row(list_questions(caller), id).elicitation.session.root_id):
         assert caller.tree
-        question = _open(caller, id)
+        question = _get_open(caller, id)
         if question.takeover and answer not in question.options:
             raise Invalid(f"Answer with one of: {', '.join(question.options)}.")
         return _resolve(caller.tree, question, answer, caller.user.username)
@@ -70,15 +64,15 @@ def answer(caller: Caller, id: Id, answer: Line) -> Question:
 @operation("question.settle", "POST questions/<id>/settle", Right.MAIN)
 def settle(caller: Caller, id: Id, answer: Line, reason: Line) -> Question:
     """Answer your own question yourself, and say why the user need not."""
-    question, tree = _open(caller, id), caller.locked_tree
+    question, tree = _get_open(caller, id), caller.locked_tree
     if question.takeover or caller.record.pk not in question.elicitation.audience:
         raise Forbidden("Only a user may answer that question.")
     write(question, reason=reason)
     return _resolve(tree, question, answer, None)
 
 
-def _open(caller: Caller, key: str) -> Question:
-    question = one(list_questions(caller), key)
+def _get_open(caller: Caller, key: str) -> Question:
+    question = get_row(list_questions(caller), key)
     if question.closed_at:
         raise Conflict(f"Question {key} is already closed.")
     return question
@@ -87,20 +81,29 @@ def _open(caller: Caller, key: str) -> Question:
 def _resolve(tree: Tree, question: Question, text: str, by: str | None) -> Question:
     asked = question.elicitation
     viewer = tree.session(asked.session_id)
-    verdicts.resolve(tree, viewer, asked.id, Elicitation.State.ACCEPT, {"answer": text}, by)
+    resolutions.resolve(tree, viewer, asked.id, Elicitation.State.ACCEPT, {"answer": text}, by)
     return Question.objects.get(id=question.id)
 
 
 @operation("notice.list", "GET notices", Right.PERSON)
 def list_notices(caller: Caller, status: Status = "all") -> QuerySet[Notice]:
     """List what the server has to tell this environment's people."""
-    return having(caller.environment.notices.all(), status, "dismissed_at")
+    return with_status(caller.environment.notices.all(), status, "dismissed_at")
 
 
 @operation("notice.dismiss", "POST notices/<id>/dismiss", Right.PERSON)
 def dismiss(caller: Caller, id: Id) -> Notice:
     """Mark a notice as read."""
     with caller.transaction(None):
-        notice = one(list_notices(caller), id)
+        notice = get_row(list_notices(caller), id)
         write(notice, dismissed_at=notice.dismissed_at or timezone.now())
+    return notice
+
+
+@operation("notice.reopen", "POST notices/<id>/reopen", Right.PERSON)
+def reopen(caller: Caller, id: Id) -> Notice:
+    """Mark a notice as unread."""
+    with caller.transaction(None):
+        notice = get_row(list_notices(caller), id)
+        write(notice, dismissed_at=None)
     return notice

@@ -1,4 +1,4 @@
-"""What an operation is. Its route, its tool and its MCP tool are all made from that."""
+"""Declares an operation, from which its route, its tool and its MCP tool are generated."""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -9,52 +9,54 @@ from functools import cached_property
 from typing import Annotated, Any, TypeVar
 
 from django.contrib.auth.models import User
-from django.db.models import Model, QuerySet
 from pydantic import StringConstraints
 
 from omnigent.core.db import write_tx
-from omnigent.core.errors import Conflict, Forbidden, Invalid, NotFound
+from omnigent.core.errors import Conflict, Forbidden, Invalid
 from omnigent.core.text import Json
-from sessions_app.coordination import crew, environments, outside, presence
-from sessions_app.coordination.locking import lock_record
-from sessions_app.lifecycle.tree import Tree, locked
+from sessions_app.agents.signatures import Signature
+from sessions_app.coordination import environments, outside, presence, subagents
+from sessions_app.lifecycle.transactions import locked
+from sessions_app.lifecycle.tree import Tree
+from sessions_app.lifecycle.user_locks import lock_users
 from sessions_app.models import AgentRecord, Environment, Session
-from sessions_app.signatures import Signature
 
-Row = TypeVar("Row", bound=Model)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 Id = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Blank = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200)]
-Name = Annotated[str, StringConstraints(strip_whitespace=True, pattern=environments.NAME)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, pattern=environments.NAME_PATTERN)]
 Line = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
 Detail = Annotated[str, StringConstraints(max_length=100_000)]
 
 
 class Right(Enum):
-    """Who may, besides a person."""
+    """Which agents may run an operation. A person may run any."""
 
     READ = auto()  # Anybody, at any time.
     WORK = auto()  # A main agent that is not on hold, and its sub-agents under a grant.
     MAIN = auto()  # A main agent that is not on hold.
-    MOVE = auto()  # A main agent, on hold or not: these are the ways out.
-    PERSON = auto()  # No agent, so it is no tool.
+    MOVE = auto()  # A main agent, even on hold, since these operations end a hold.
+    PERSON = auto()  # No agent, so it is not offered as a tool.
 
 
 @dataclass
 class Caller:
-    """A person, or a session for which `user` answers."""
+    """A person, or a session that acts with the permissions of `user`."""
 
     user: User
     session: Session | None = None
     agent: str | None = None  # The session's sub-agent that is really calling.
-    named: str | None = None  # The environment, unless it is the session's own.
+    named: str | None = None  # By default, the session's own.
     tree: Tree | None = None  # The session's tree, once that is locked.
-    by_hand: bool = False  # A person does this to the session, and may bind even a child.
+    by_person: bool = False  # A person acts for the session, and may move even a child.
+    precondition: Callable[[Environment], None] | None = (
+        None  # Runs under the locks, and may raise.
+    )
 
     @cached_property
     def main(self) -> Session | None:
-        return self.session and presence.main_of(self.session)
+        return self.session and presence.main_session(self.session)
 
     @property
     def is_sub_agent(self) -> bool:
@@ -77,10 +79,10 @@ class Caller:
 
     @cached_property
     def record(self) -> AgentRecord:
-        """The caller's own, renewed by this call."""
+        """The calling session's record. Reading it records the call as activity."""
         if self.session is None or self.tree is None:
             raise Invalid("session_id is missing: this is done by or for a session.")
-        return presence.hear(self.tree, self.session, self.main)
+        return presence.record_activity(self.tree, self.session, self.main)
 
     @property
     def locked_tree(self) -> Tree:
@@ -94,19 +96,24 @@ class Caller:
         return {
             "created_by": self.user.username,
             "session_id": self.session and self.session.id,
-            "agent": crew.name_of(self.session) if self.session and self.is_sub_agent else None,
+            "agent": subagents.name_of(self.session)
+            if self.session and self.is_sub_agent
+            else None,
         }
 
     @contextmanager
-    def transaction(self, root_id: str | None) -> Iterator[None]:
-        """Lock a tree, if one is named, and then the record."""
+    def transaction(self, root_id: str | None, *others: int) -> Iterator[None]:
+        """Locks the tree, if one is given, and then its owner, `user` and `others`."""
         if self.tree:
-            lock_record()
+            lock_users(self.user.pk, self.tree.root.owner_id, *others)
             yield
             return
         with locked(root_id) if root_id else write_tx() as self.tree:
-            lock_record()
+            owner_id = self.tree.root.owner_id if self.tree else self.user.pk
+            lock_users(self.user.pk, owner_id, *others)
             vars(self).pop("environment", None)  # It was read before the lock.
+            if self.precondition:
+                self.precondition(self.environment)
             yield
 
 
@@ -128,7 +135,7 @@ class Operation:
         return " ".join((inspect.getdoc(self.function) or "").split())
 
     def run(self, caller: Caller, arguments: Json) -> Any:
-        """A row, a queryset or plain JSON. An empty argument counts as not given."""
+        """Returns a row, a queryset or JSON. An empty argument counts as not given."""
         given = {key: value for key, value in arguments.items() if value != ""}
         checked = self.signature.check(given)
         if self.right is Right.PERSON and caller.session:
@@ -137,15 +144,15 @@ class Operation:
             return self.function(caller, **checked)
         with caller.transaction(caller.session.root_id if caller.session else None):
             if caller.session and caller.tree:
-                self._admit(caller, caller.tree, caller.tree.session(caller.session.id))
+                self._authorize(caller, caller.tree, caller.tree.session(caller.session.id))
             return self.function(caller, **checked)
 
-    def _admit(self, caller: Caller, tree: Tree, session: Session) -> None:
+    def _authorize(self, caller: Caller, tree: Tree, session: Session) -> None:
         caller.session = outside.sub_agent(tree, session, caller.agent) if caller.agent else session
-        if self.right is Right.MOVE and caller.by_hand and not caller.agent:
+        if self.right is Right.MOVE and caller.by_person and not caller.agent:
             caller.main = session
         if self.right is not Right.MOVE:
-            presence.require_free(caller.session)
+            presence.require_writable(caller.session)
         if caller.is_sub_agent and self.right is not Right.WORK:
             raise Forbidden(
                 "A sub-agent may not do this. Pass what you found to the main agent, which can."
@@ -172,7 +179,7 @@ WHO = Signature(_who)
 def operation(
     name: str, route: str, right: Right, status: int = 200
 ) -> Callable[[Function], Function]:
-    """Register `f(caller, ...)`. A route that starts with no slash is under its environment."""
+    """Registers `f(caller, ...)`. A path with no leading slash is relative to the environment."""
     method, _, path = route.partition(" ")
     if not path.startswith("/"):
         path = f"/v1/environments/<environment>/{path}".rstrip("/")
@@ -182,9 +189,3 @@ def operation(
         return function
 
     return register
-
-
-def one(rows: QuerySet[Row], key: str) -> Row:
-    if row := rows.filter(pk=key).first():
-        return row
-    raise NotFound(f"There is no {rows.model._meta.verbose_name} {key} here.")

@@ -8,11 +8,11 @@ from pydantic import Field
 
 from omnigent.core.errors import Conflict, Forbidden, NotFound
 from omnigent.core.text import Json
-from sessions_app import access, accounts
-from sessions_app.access import Level
+from sessions_app.accounts import access, users
+from sessions_app.accounts.access import Level
 from sessions_app.coordination import environments, questions, seats
 from sessions_app.coordination.operations.base import Caller, Id, Line, Name, Right, operation
-from sessions_app.lifecycle import endings
+from sessions_app.lifecycle import stopping
 from sessions_app.lifecycle.tree import write
 from sessions_app.models import AgentRecord, Environment, Grant, Membership
 
@@ -22,7 +22,7 @@ Minutes = Annotated[float, Field(ge=0, le=525_600)]
 @operation("environment.list", "GET /v1/environments", Right.READ)
 def list_all(caller: Caller) -> QuerySet[Environment]:
     """List the environments."""
-    return environments.of(caller.user)
+    return environments.for_user(caller.user)
 
 
 @operation("environment.create", "POST /v1/environments", Right.MOVE, 201)
@@ -58,11 +58,11 @@ def update(
 @operation("environment.delete", "DELETE", Right.PERSON)
 def delete(caller: Caller) -> Json:
     """Remove a vacant environment with all that is written in it."""
-    with caller.transaction(None):
+    with caller.transaction(None, *environments.users_of([_owned(caller)])):
         environment = _owned(caller)
         environments.require_vacant(environment)
         Environment.objects.filter(id=environment.id).delete()
-    questions.withdraw_orphans()
+    questions.cancel_orphans()
     return {"id": environment.id, "object": "environment.deleted", "deleted": True}
 
 
@@ -78,8 +78,8 @@ def make_default(caller: Caller) -> Environment:
 @operation("environment.add_member", "POST members", Right.PERSON)
 def add_member(caller: Caller, user: Id) -> Environment:
     """Let a user and their sessions read and write in it."""
-    environment, member = _owned(caller), accounts.user_named(user)
-    with caller.transaction(None):
+    environment, member = _owned(caller), users.user_named(user)
+    with caller.transaction(None, member.pk):
         environment.memberships.get_or_create(user=member)
     return environment
 
@@ -87,12 +87,13 @@ def add_member(caller: Caller, user: Id) -> Environment:
 @operation("environment.remove_member", "DELETE members/<user>", Right.PERSON)
 def remove_member(caller: Caller, user: Id) -> Environment:
     """Put a user out, with their sessions. A member may leave."""
-    with caller.transaction(None):
+    leaving = caller.environment.memberships.filter(user__username=user)
+    with caller.transaction(None, *leaving.values_list("user", flat=True)):
         environment = caller.environment if user == caller.user.username else _owned(caller)
         if user == environment.owner.username:
             raise Conflict(f"{user} owns {environment}, and stays a member of it.")
         if not environment.memberships.filter(user__username=user).delete()[0]:
-            raise NotFound(f"{user} is no member of {environment}.")
+            raise NotFound(f"{user} is not a member of {environment}.")
         theirs = AgentRecord.objects.filter(session__owner__username=user)
         environment.grants.filter(record__in=theirs).delete()
         environment.holds.filter(record__in=theirs).delete()
@@ -112,6 +113,14 @@ def _owned(caller: Caller) -> Environment:
 def join(caller: Caller) -> Environment:
     """Start in the named environment, or in a fitting one. If it is held, wait in one beside it."""
     wanted = caller.environment if caller.named else None
+    if caller.record.session.owner_id != caller.user.pk:
+        # Otherwise the session could end up in an environment that only its owner may read.
+        if wanted is None:
+            raise Forbidden("This session is another user's. Name an environment that you are in.")
+        if wanted.holder not in (None, caller.record):
+            raise Forbidden(
+                f"{wanted} is held, and only a session's owner can have it wait nearby."
+            )
     return seats.join(caller.locked_tree, caller.record, wanted)
 
 
@@ -141,36 +150,30 @@ def claim(caller: Caller, reason: Line) -> Environment:
 @operation("environment.grant", "POST grant", Right.MAIN)
 def grant(caller: Caller) -> Environment:
     """Let your sub-agents write to-dos, work and reports in it."""
-    Grant.objects.get_or_create(record=_lender(caller), environment=caller.environment)
+    Grant.objects.get_or_create(record=_grantor(caller), environment=caller.environment)
     return caller.environment
 
 
 @operation("environment.revoke", "POST revoke", Right.MAIN)
 def revoke(caller: Caller) -> Environment:
     """Withdraw that grant."""
-    caller.environment.grants.filter(record=_lender(caller)).delete()
+    caller.environment.grants.filter(record=_grantor(caller)).delete()
     return caller.environment
 
 
-def _lender(caller: Caller) -> AgentRecord:
-    return caller.record if caller.session else holder_of(caller.environment)
-
-
-def holder_of(environment: Environment) -> AgentRecord:
-    if holder := environment.holder:
-        return holder
-    raise Conflict(f"No agent holds {environment}.", code="vacant")
+def _grantor(caller: Caller) -> AgentRecord:
+    return caller.record if caller.session else environments.require_holder(caller.environment)
 
 
 @operation("environment.stop", "POST stop", Right.PERSON)
 def stop(caller: Caller) -> Environment:
     """Stop its holder, wherever that runs."""
-    holder = holder_of(caller.environment).session
+    holder = environments.require_holder(caller.environment).session
     if caller.environment.owner_id != caller.user.pk and (
         access.level_of(caller.user, holder) < Level.EDIT
     ):
         raise Forbidden(f"Only the owner of {caller.environment} may stop another user's session.")
     with caller.transaction(holder.root_id):
         assert caller.tree
-        endings.stop(caller.tree, caller.tree.session(holder.id), "The user stopped the session.")
+        stopping.stop(caller.tree, caller.tree.session(holder.id), "The user stopped the session.")
     return environments.find(caller.user, caller.environment.name)

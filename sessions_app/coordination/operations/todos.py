@@ -1,37 +1,21 @@
 """Operations on to-dos, and on the work that is done for them."""
 
-from typing import Literal
-
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from omnigent.core.errors import Conflict, Forbidden, Invalid
 from sessions_app import wire
-from sessions_app.coordination import crew, nudges
-from sessions_app.coordination.operations.base import (
-    Caller,
-    Detail,
-    Id,
-    Line,
-    Right,
-    one,
-    operation,
-)
+from sessions_app.coordination import nudges, subagents
+from sessions_app.coordination.operations.base import Caller, Detail, Id, Line, Right, operation
+from sessions_app.coordination.operations.queries import Status, get_row, with_status
 from sessions_app.lifecycle.tree import write
 from sessions_app.models import Todo, Work
-
-Status = Literal["open", "closed", "all"]
-
-
-def having(rows: QuerySet, status: Status, end: str) -> QuerySet:
-    """The rows whose field `end` is empty (open) or set (closed)."""
-    return rows if status == "all" else rows.filter(**{f"{end}__isnull": status == "open"})
 
 
 @operation("todo.list", "GET todos", Right.READ)
 def list_todos(caller: Caller, status: Status = "all") -> QuerySet[Todo]:
     """List the to-dos."""
-    return having(caller.environment.todos.prefetch_related("work"), status, "closed_at")
+    return with_status(caller.environment.todos.prefetch_related("work"), status, "closed_at")
 
 
 @operation("todo.add", "POST todos", Right.WORK, 201)
@@ -43,10 +27,10 @@ def add(caller: Caller, title: Line, detail: Detail = "") -> Todo:
 @operation("todo.show", "GET todos/<id>", Right.READ)
 def get(caller: Caller, id: Id) -> Todo:
     """Show one."""
-    return one(caller.environment.todos.all(), id)
+    return get_row(caller.environment.todos.all(), id)
 
 
-def _open(caller: Caller, key: str) -> Todo:
+def _get_open(caller: Caller, key: str) -> Todo:
     todo = get(caller, key)
     if todo.closed_at:
         raise Conflict(f"To-do {todo.id} is closed.")
@@ -56,7 +40,7 @@ def _open(caller: Caller, key: str) -> Todo:
 @operation("todo.assign", "POST todos/<id>/assign", Right.WORK)
 def assign(caller: Caller, id: Id, to: Id | None = None) -> Todo:
     """Reserve it for one sub-agent, by title or session id. Without `to`, put it back."""
-    todo = _open(caller, id)
+    todo = _get_open(caller, id)
     if caller.is_sub_agent:
         _require_own(caller, todo)
     write(
@@ -71,7 +55,7 @@ def assign(caller: Caller, id: Id, to: Id | None = None) -> Todo:
 
 
 def _require_own(caller: Caller, todo: Todo) -> None:
-    if todo.assignee and not (caller.session and crew.answers_to(caller.session, todo.assignee)):
+    if todo.assignee and not (caller.session and subagents.has_name(caller.session, todo.assignee)):
         raise Conflict(
             f"To-do {todo.id} is assigned to {todo.assignee}; nobody else may take it.",
             assignee=todo.assignee,
@@ -81,7 +65,7 @@ def _require_own(caller: Caller, todo: Todo) -> None:
 @operation("todo.start", "POST todos/<id>/start", Right.WORK)
 def start(caller: Caller, id: Id) -> Work:
     """Declare that you work on it now. Nobody else can until you end, report or close it."""
-    todo, session = _open(caller, id), caller.record.session
+    todo, session = _get_open(caller, id), caller.record.session
     _require_own(caller, todo)
     if work := todo.work.filter(ended_at=None).first():
         if work.session_id == session.id:
@@ -89,7 +73,7 @@ def start(caller: Caller, id: Id) -> Work:
         worker = work.agent or f"session {work.session_id}"
         raise Conflict(f"{worker} already works on to-do {todo.id}.", worker=work.session_id)
     if todo.assignee or caller.is_sub_agent:  # So that it lapses if the sub-agent goes silent.
-        assign(caller, id, todo.assignee or crew.name_of(session))
+        assign(caller, id, todo.assignee or subagents.name_of(session))
     return caller.environment.work.create(todo=todo, title=todo.title, **caller.signature)
 
 
@@ -106,16 +90,16 @@ def start_next(caller: Caller) -> Work:
 @operation("todo.report", "POST todos/<id>/report", Right.WORK)
 def report(caller: Caller, id: Id, note: Line) -> Todo:
     """As a sub-agent, tell your dispatcher how it went. The to-do stays open."""
-    todo, dispatcher = _open(caller, id), caller.record.dispatcher
+    todo, dispatcher = _get_open(caller, id), caller.record.dispatcher
     if dispatcher is None:
         raise Forbidden("Only a sub-agent reports a to-do. A main agent closes it.")
     _require_own(caller, todo)
-    name, now = crew.name_of(caller.record.session), timezone.now()
+    name, now = subagents.name_of(caller.record.session), timezone.now()
     if not todo.report or todo.report["agent"] != name:
         title = f"Sub-agent {name} reports to-do {todo.id} ({todo.title})"
         nudges.send(dispatcher, todo.environment, title, f"Close it if you agree. Its note: {note}")
-    said = {"note": note, "agent": name, "dispatcher_id": dispatcher.pk, "at": wire.seconds(now)}
-    write(todo, report=said)
+    stored = {"note": note, "agent": name, "dispatcher_id": dispatcher.pk, "at": wire.seconds(now)}
+    write(todo, report=stored)
     todo.work.filter(ended_at=None, session_id=caller.record.pk).update(ended_at=now)
     return todo
 
@@ -129,10 +113,29 @@ def close(caller: Caller, id: Id) -> Todo:
     return todo
 
 
+@operation("todo.reopen", "POST todos/<id>/reopen", Right.PERSON)
+def reopen(caller: Caller, id: Id) -> Todo:
+    """Open a closed to-do again."""
+    with caller.transaction(None):
+        todo = get(caller, id)
+        if todo.closed_at:
+            write(todo, closed_at=None, active_at=timezone.now() if todo.assignee else None)
+    return todo
+
+
+@operation("todo.edit", "PATCH todos/<id>", Right.PERSON)
+def edit(caller: Caller, id: Id, title: Line) -> Todo:
+    """Change a to-do's title."""
+    with caller.transaction(None):
+        todo = get(caller, id)
+        write(todo, title=title)
+    return todo
+
+
 @operation("work.list", "GET work", Right.READ)
 def list_work(caller: Caller, status: Status = "all") -> QuerySet[Work]:
     """List who does or did what."""
-    return having(caller.environment.work.all(), status, "ended_at")
+    return with_status(caller.environment.work.all(), status, "ended_at")
 
 
 @operation("work.start", "POST work", Right.WORK, 201)
@@ -148,7 +151,7 @@ def start_work(caller: Caller, title: Line | None = None, todo_id: Id | None = N
 @operation("work.end", "POST work/<id>/end", Right.WORK)
 def end_work(caller: Caller, id: Id) -> Work:
     """Declare it over. Its to-do stays open."""
-    work = one(caller.environment.work.all(), id)
+    work = get_row(caller.environment.work.all(), id)
     if caller.is_sub_agent and work.session_id != caller.record.pk:
         raise Forbidden("A sub-agent may end only its own work.")
     write(work, ended_at=work.ended_at or timezone.now())

@@ -1,4 +1,4 @@
-"""What the built-in policies share: their fields are their parameters."""
+"""The base class of the built-in policies, whose fields are their parameters."""
 
 from abc import abstractmethod
 from typing import Any, ClassVar, Literal, get_args
@@ -6,12 +6,12 @@ from typing import Any, ClassVar, Literal, get_args
 from pydantic import ConfigDict
 
 from omnigent.core.text import Json
-from sessions_app.agents.spec import Part
+from sessions_app.agents.spec import FrozenModel
 from sessions_app.policies.verdict import Phase, StateUpdate, Verdict
 
-Reach = Literal["session", "tree", "user"]
+StateScope = Literal["session", "tree", "user"]
 
-# Ours, then those of the vendors' agents.
+# This server's tools, then those of other agent programs.
 SHELL_TOOLS = ("sys_os_shell", "Bash", "shell")
 WRITE_TOOLS = (
     *("sys_os_write", "sys_os_edit"),
@@ -20,29 +20,29 @@ WRITE_TOOLS = (
 READ_TOOLS = ("sys_os_read", "Read", "Glob", "Grep")
 
 
-class Builtin(Part):
+class Builtin(FrozenModel):
     """A policy that is shown only its `phases`. Its docstring describes it in the registry."""
 
     model_config = ConfigDict(extra="forbid")
 
     phases: ClassVar[tuple[Phase, ...]] = get_args(Phase)
     needs_model: ClassVar[bool] = False
-    memory: ClassVar[Reach] = "session"  # Who shares what it recalls.
+    state_scope: ClassVar[StateScope] = "session"  # Who shares its saved state.
 
     @abstractmethod
     def __call__(self, event: Json) -> Verdict | None: ...
 
-    def sees(self, phase: Phase) -> bool:
+    def handles(self, phase: Phase) -> bool:
         return phase in self.phases
 
-    def recall(self, event: Json, default: Any) -> Any:
+    def load_state(self, event: Json, default: Any) -> Any:
         return event["session_state"].get(self._key(event), default)
 
-    def remember(self, event: Json, value: Any) -> list[StateUpdate]:
+    def save_state(self, event: Json, value: Any) -> list[StateUpdate]:
         return [StateUpdate(key=self._key(event), value=value)]
 
     def _key(self, event: Json) -> str:
-        return f"omnigent.{self.memory}.{event['policy']}"
+        return f"omnigent.{self.state_scope}.{event['policy']}"
 
 
 def is_tool(event: Json, *names: str) -> bool:

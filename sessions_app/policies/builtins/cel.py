@@ -11,14 +11,14 @@ evaluate = Evaluator()
 
 
 class CelPolicy(Builtin):
-    """Evaluate a CEL `expression` over `event`. It gives a verdict map, or null to allow."""
+    """Evaluate a CEL `expression` over `event`. It returns a verdict map, or null to allow."""
 
     expression: str = Field(max_length=10_000)
     reason: str | None = None
 
     @field_validator("expression")
     @classmethod
-    def _parses(cls, expression: str) -> str:
+    def _require_valid_expression(cls, expression: str) -> str:
         compiled(expression)
         return expression
 

@@ -1,4 +1,4 @@
-"""Policies with a set answer, for simple gates and for trying a set-up out."""
+"""Policies with a fixed verdict, for simple gates and for testing a setup."""
 
 from omnigent.core.text import Json
 from sessions_app.policies.builtins.base import Builtin, user_text
@@ -6,7 +6,7 @@ from sessions_app.policies.verdict import Action, LabelValue, Phase, Verdict
 
 
 class FixedAction(Builtin):
-    """Give the same verdict whenever the phase and the tool match."""
+    """Return the same verdict whenever the phase and the tool match."""
 
     action: Action = "ALLOW"
     reason: str | None = None
@@ -14,7 +14,7 @@ class FixedAction(Builtin):
     on_phases: tuple[Phase, ...] | None = None
     on_tools: tuple[str, ...] | None = None
 
-    def sees(self, phase: Phase) -> bool:
+    def handles(self, phase: Phase) -> bool:
         return self.on_phases is None or phase in self.on_phases
 
     def __call__(self, event: Json) -> Verdict | None:

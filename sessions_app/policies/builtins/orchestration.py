@@ -16,15 +16,15 @@ from sessions_app.policies.builtins.base import (
     is_tool,
     paths_of,
 )
-from sessions_app.policies.verdict import Objection, Verdict
+from sessions_app.policies.verdict import DenyOrAsk, Verdict
 
 # The root, a folder right below it, a home folder, or anything of the system's.
-VITAL_PATH = re.compile(
+CRITICAL_PATH = re.compile(
     r"/+[^/]*|(/home/[^/]+|/Users/[^/]+|~\w*|\$HOME|\$\{HOME\})(/\*)?"
     r"|/(bin|boot|dev|etc|lib|lib64|proc|sbin|sys|usr)/.*"
 )
 # Sub-commands that change the world outside the workspace.
-OUTWARD = {
+EXTERNAL_EFFECTS = {
     "docker": {"push"},
     "gh": {"merge", "release", "delete"},
     "helm": {"install", "upgrade", "uninstall", "delete"},
@@ -47,11 +47,11 @@ class SpawnBounds(Builtin):
         if not is_tool(event, *self.dispatch_tools):
             return None
         turn = event["context"]["response_id"] or ""
-        made = self.recall(event, {}).get(turn, 0)
+        made = self.load_state(event, {}).get(turn, 0)
         if made >= self.max_dispatches_per_turn:
             reason = f"Exceeded {self.max_dispatches_per_turn} sub-agent dispatches this turn"
             return Verdict(result="DENY", reason=reason)
-        return Verdict(result="ALLOW", state_updates=self.remember(event, {turn: made + 1}))
+        return Verdict(result="ALLOW", state_updates=self.save_state(event, {turn: made + 1}))
 
 
 class PurposeGuard(Builtin):
@@ -78,7 +78,7 @@ class BlastRadius(Builtin):
     phases = ("tool_call",)
 
     gate_pushes: bool = True
-    risky_action: Objection = "ASK"
+    risky_action: DenyOrAsk = "ASK"
     deny_reason: str | None = None
 
     def __call__(self, event: Json) -> Verdict | None:
@@ -98,7 +98,7 @@ def _is_catastrophic(command: list[str]) -> bool:
     match command:
         case ["rm", *words] if shell.has_flag(words, "rR", "--recursive"):
             paths = map(posixpath.normpath, shell.operands(words))
-            return any(map(VITAL_PATH.fullmatch, paths))
+            return any(map(CRITICAL_PATH.fullmatch, paths))
         case ["dd", *words]:
             return any(re.match(r"of=/dev/(?!null|std)", word) for word in words)
         case ["git", *_]:
@@ -118,7 +118,7 @@ def _is_risky(command: list[str]) -> bool:
         case ["git", *_]:
             words = shell.split_git(command)[1]
             return words[:1] in (["push"], ["clean"]) or "--hard" in words
-    return not OUTWARD.get(command[0], set()).isdisjoint(command[1:])
+    return not EXTERNAL_EFFECTS.get(command[0], set()).isdisjoint(command[1:])
 
 
 class ReadOnlyOs(Builtin):

@@ -38,7 +38,7 @@ class PromptPolicy(Builtin):
     reason: str | None = None
     on_phases: tuple[Phase, ...] = ("request", "tool_call", "tool_result", "response")
 
-    def sees(self, phase: Phase) -> bool:
+    def handles(self, phase: Phase) -> bool:
         return phase in self.on_phases
 
     def __call__(self, event: Json) -> Verdict:

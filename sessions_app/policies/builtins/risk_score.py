@@ -4,7 +4,7 @@ import re
 
 from omnigent.core.text import Json
 from sessions_app.policies.builtins.base import Builtin, is_tool
-from sessions_app.policies.verdict import Objection, StateUpdate, Verdict
+from sessions_app.policies.verdict import DenyOrAsk, StateUpdate, Verdict
 
 
 class RiskScore(Builtin):
@@ -16,7 +16,7 @@ class RiskScore(Builtin):
     tool_points: dict[str, int] = {}
     sensitive_labels: dict[str, int] = {}
     guarded_tools: tuple[str, ...] = ()
-    escalate_action: Objection = "ASK"
+    escalate_action: DenyOrAsk = "ASK"
     initial_scores_by_actor: dict[str, int] = {}
     state_key: str = "risk_score"
     label_keys: tuple[str, ...] = ("label_classification", "classification", "sensitivity", "label")

@@ -20,7 +20,7 @@ from sessions_app.policies.builtins.base import (
     paths_of,
     user_text,
 )
-from sessions_app.policies.verdict import Objection, Verdict
+from sessions_app.policies.verdict import DenyOrAsk, Verdict
 
 PiiType = Literal["ssn", "credit_card", "email", "phone"]
 
@@ -59,10 +59,10 @@ class MaxToolCalls(Builtin):
     limit: NonNegativeInt = 100
 
     def __call__(self, event: Json) -> Verdict:
-        made = self.recall(event, 0)
+        made = self.load_state(event, 0)
         if made >= self.limit:
             return Verdict(result="DENY", reason=f"Exceeded {self.limit} tool calls this session")
-        return Verdict(result="ALLOW", state_updates=self.remember(event, made + 1))
+        return Verdict(result="ALLOW", state_updates=self.save_state(event, made + 1))
 
 
 class DetectLoop(Builtin):
@@ -75,14 +75,14 @@ class DetectLoop(Builtin):
 
     def __call__(self, event: Json) -> Verdict:
         call = _digest(event["data"])
-        recent = [*self.recall(event, []), call][-self.window :]
+        recent = [*self.load_state(event, []), call][-self.window :]
         if (times := recent.count(call)) < self.threshold:
-            return Verdict(result="ALLOW", state_updates=self.remember(event, recent))
+            return Verdict(result="ALLOW", state_updates=self.save_state(event, recent))
         return Verdict(
             result="ASK",
             reason=f"Possible loop: {event['target']} was called {times} times with the same "
             "arguments. Go on?",
-            state_updates=self.remember(event, [other for other in recent if other != call]),
+            state_updates=self.save_state(event, [other for other in recent if other != call]),
         )
 
 
@@ -114,14 +114,14 @@ class DenyPii(Builtin):
     phases = ("request", "llm_request")
 
     pii_types: tuple[PiiType, ...] = tuple(PII)
-    action: Objection = "DENY"
+    action: DenyOrAsk = "DENY"
 
     def __call__(self, event: Json) -> Verdict | None:
         if event["type"] == "request":
             text = user_text(event)
         else:
             text = f"{event['data']['system_prompt_preview']}\n{event['data']['last_user_message']}"
-        approved = set(self.recall(event, []))
+        approved = set(self.load_state(event, []))
         found = {
             digest: kind
             for kind in self.pii_types
@@ -132,7 +132,9 @@ class DenyPii(Builtin):
             return None
         reason = f"PII detected ({', '.join(dict.fromkeys(found.values()))})"
         # What was approved in a message is not asked about again at each model call.
-        updates = self.remember(event, sorted({*approved, *found})) if self.action == "ASK" else []
+        updates = (
+            self.save_state(event, sorted({*approved, *found})) if self.action == "ASK" else []
+        )
         return Verdict(result=self.action, reason=reason, state_updates=updates)
 
 
@@ -154,10 +156,15 @@ class EnforceSandbox(Builtin):
         forced = self.model_dump(exclude={"sandbox_type"}, exclude_none=True)
         if self.write_paths is not None:
             forced["write_files"] = ()
+        if self.allow_network is False:
+            forced["egress_rules"] = ()
         return sandbox.model_copy(update={"enabled": self.sandbox_type != "none", **forced})
 
-    def within(self, sandbox: Sandbox, *, frozen_paths: bool = False) -> "EnforceSandbox":
-        """Without what would give `sandbox` more than its workspace, or any more `frozen_paths`."""
+    def without_widening(self, sandbox: Sandbox, *, frozen_paths: bool = False) -> "EnforceSandbox":
+        """Return a copy without the settings that would open `sandbox` beyond its workspace.
+
+        With `frozen_paths`, the copy adds no paths inside the workspace either.
+        """
         kept: Json = {}
         if sandbox.enabled:
             kept["sandbox_type"] = "auto"
@@ -175,7 +182,9 @@ class EnforceSandbox(Builtin):
                 )
         return self.model_copy(update=kept)
 
-    def reaches_out(self, *, frozen_paths: bool = False) -> bool:
-        """Whether `within` takes anything from what it does to a default sandbox."""
+    def widens_access(self, *, frozen_paths: bool = False) -> bool:
+        """Whether it would open a default sandbox beyond its workspace."""
         plain = Sandbox()
-        return self.apply(plain) != self.within(plain, frozen_paths=frozen_paths).apply(plain)
+        return self.apply(plain) != self.without_widening(plain, frozen_paths=frozen_paths).apply(
+            plain
+        )

@@ -1,6 +1,6 @@
 """Finding the commands in a shell script, without running it.
 
-This catches what a model writes in good faith. What holds against a determined one is the sandbox.
+This catches what a model writes in good faith. Only the sandbox stops a determined one.
 """
 
 import re

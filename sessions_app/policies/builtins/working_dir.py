@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from omnigent.core.text import Json, cut
 from sessions_app.policies.builtins import shell
 from sessions_app.policies.builtins.base import SHELL_TOOLS, Builtin, argument, is_tool
-from sessions_app.policies.verdict import Objection, Verdict
+from sessions_app.policies.verdict import DenyOrAsk, Verdict
 
 
 class BlockWorkingDirChanges(Builtin):
@@ -18,7 +18,7 @@ class BlockWorkingDirChanges(Builtin):
     block_cd: bool = True
     block_worktree: bool = True
     allowed_dirs: tuple[str, ...] | None = None
-    action: Objection = "DENY"
+    action: DenyOrAsk = "DENY"
     shell_tools: tuple[str, ...] | None = None
 
     def __call__(self, event: Json) -> Verdict | None:

@@ -8,13 +8,13 @@ import { stream } from "./session.js";
 const { session } = document.getElementById("main").dataset;
 const [scroller, entries, drafts, retry, toEnd] = ["scroller", "entries", "drafts", "retry", "to-end"].map((id) => document.getElementById(id));
 
-// Ask for what follows the last entry, or for the first call that still lacks its output.
-document.addEventListener("live:ask", ({ detail: query }) => {
+// Ask for what follows the last entry, or for the first one that may still change.
+document.addEventListener("live:request", ({ detail: query }) => {
   const unfinished = entries.querySelector("[data-unfinished]");
   query.set("after", unfinished ? unfinished.dataset.seq - 1 : (entries.lastElementChild?.dataset.seq ?? 0));
 });
 
-document.addEventListener("live:answer", ({ detail: fresh }) => {
+document.addEventListener("live:response", ({ detail: fresh }) => {
   for (const entry of fresh.querySelectorAll("#entries > .entry")) {
     const shown = document.getElementById(entry.id);
     if (shown) morph(shown, entry);
@@ -44,7 +44,11 @@ function write(text) {
 }
 
 const HANDLERS = {
-  "response.output_text.delta": ({ delta }) => write(delta),
+  "response.output_text.delta": ({ delta, response_id: id }) => {
+    write(delta);
+    // Interrupt is aimed at the response on the screen, whose text can be ahead of the next refresh.
+    document.querySelector("#interrupt-form [name=seen]")?.setAttribute("value", JSON.stringify([id]));
+  },
   "response.output_text.draft": ({ text }) => {
     if (text === draft?.whole) return;
     discard();
@@ -56,6 +60,7 @@ const HANDLERS = {
   "response.cancelled": discard,
   "response.output_item.done": ({ item }) => {
     if (!draft || item.role !== "assistant") return;
+    if (item.outcome === "denied") return discard();
     draft.element.dataset.item = item.id;
     draft = null;
     dropStored();
@@ -72,7 +77,12 @@ stream.addEventListener("event", ({ detail: event }) => {
 });
 
 // Follow the end until the person scrolls up or opens a fold.
-let following = true;
+const match = location.hash.startsWith("#item-") && document.getElementById(location.hash.slice(1));
+let following = !match;
+if (match) {
+  match.querySelector("details")?.setAttribute("open", "");
+  match.scrollIntoView();
+}
 let lastTop = 0;
 const fromEnd = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
 
@@ -92,7 +102,7 @@ scroller.addEventListener("scroll", () => {
   if (scroller.scrollTop < lastTop) following = false;
   settle();
 });
-entries.addEventListener("click", ({ target }) => (following &&= !target.closest("summary, #earlier")));
+entries.addEventListener("click", ({ target }) => (following &&= !target.closest("summary, #earlier, #later")));
 toEnd.addEventListener("click", follow);
 document.addEventListener("composer:sent", follow);
 const sizes = new ResizeObserver(settle);
@@ -100,6 +110,8 @@ sizes.observe(scroller);
 sizes.observe(scroller.firstElementChild);
 
 // Earlier entries go in above, and what was in view stays there.
-let below = 0;
-entries.addEventListener("htmx:beforeSwap", () => (below = fromEnd()));
-entries.addEventListener("htmx:afterSwap", () => (scroller.scrollTop += fromEnd() - below));
+let below = null;
+entries.addEventListener("htmx:beforeSwap", ({ target }) => (below = target.id === "earlier" ? fromEnd() : null));
+entries.addEventListener("htmx:afterSwap", () => {
+  if (below !== null) scroller.scrollTop += fromEnd() - below;
+});

@@ -1,97 +1,80 @@
-// Writing a message and attaching files to it. What is unsent survives a reload and a failed send.
+// Writing a message and attaching files to it. What is unsent survives navigation and a failed send.
 
-import { api, on, toast, UNREACHABLE } from "./api.js";
+import { api, on, toast } from "./api.js";
+import { addChip, onFiles } from "./attachments.js";
 import { refresh } from "./live.js";
+import { loadDraft, saveDraft, sending } from "./unsent.js";
 
-const path = `/v1/sessions/${document.getElementById("main").dataset.session}`;
-const [form, box, chips, picker] = ["composer", "message", "attached", "picker"].map((id) => document.getElementById(id));
-const uploads = new Map(); // Each chip, with the promise of its part of the message.
-let sending = false;
+const { session } = document.getElementById("main").dataset;
+const path = `/v1/sessions/${session}`;
+const [form, box] = ["composer", "message"].map((id) => document.getElementById(id));
+const uploading = new Map(); // Each chip, with its request.
+const parts = new Map(); // Each chip whose file is stored, with its part of the message.
+
+const saveParts = () => saveDraft(`files ${session}`, JSON.stringify([...parts.values()]));
 
 function attach(file) {
-  const chip = document.getElementById("chip").content.firstElementChild.cloneNode(true);
-  chip.querySelector("span").textContent = file.name;
-  chip.querySelector("button").ariaLabel = `Remove ${file.name}`;
-  chip.ariaBusy = "true";
-  chips.append(chip);
+  const chip = Object.assign(addChip(file.name), { ariaBusy: "true" });
   const body = new FormData();
   body.append("file", file);
   const upload = api("POST", `${path}/resources/files`, body).then(({ id, name, metadata }) => {
-    chip.ariaBusy = "false";
-    return { type: metadata.content_type.startsWith("image/") ? "input_image" : "input_file", file_id: id, filename: name };
+    chip.ariaBusy = null;
+    parts.set(chip, { type: metadata.content_type.startsWith("image/") ? "input_image" : "input_file", file_id: id, filename: name });
+    saveParts();
   });
-  uploads.set(chip, upload);
-  upload.catch((error) => (toast(error.message), detach(chip)));
+  uploading.set(chip, upload);
+  upload.catch((error) => (toast(error.message), chip.remove())).finally(() => uploading.delete(chip));
 }
 
-function detach(chip) {
-  uploads.delete(chip);
+function forget(chip) {
+  parts.delete(chip);
   chip.remove();
+  saveParts();
 }
 
-let unanswered = null;
-
-/** A message whose answer was lost may have arrived. Sent again, it has the same key and counts once. */
-async function post(event) {
-  const body = JSON.stringify(event);
-  const key = unanswered?.body === body ? unanswered.key : crypto.getRandomValues(new Uint32Array(4)).join("-");
-  unanswered = null;
-  try {
-    return await api("POST", `${path}/events`, event, { "Idempotency-Key": key });
-  } catch (error) {
-    if (error.message === UNREACHABLE) unanswered = { body, key };
-    throw error;
-  }
+async function detach(chip) {
+  await uploading.get(chip);
+  const { file_id: id } = parts.get(chip);
+  forget(chip);
+  await api("DELETE", `${path}/resources/files/${id}`);
 }
 
-async function send() {
-  const [text, attached] = [box.value, [...uploads.keys()]];
-  if (sending || (!text.trim() && !attached.length)) return;
-  sending = true;
-  try {
-    const files = await Promise.all(uploads.values());
-    const content = text.trim() ? [{ type: "input_text", text }, ...files] : files;
-    const [, name, words] = text.match(/^\/(\S+)\s*(.*)$/s) ?? [];
-    const isCommand = !files.length && form.dataset.skills.split(" ").includes(name);
-    const event = isCommand ? { type: "slash_command", data: { name, arguments: words } } : { type: "message", data: { role: "user", content } };
-    if ((await post(event)).denied) return;
-  } finally {
-    sending = false;
-  }
-  if (box.value.startsWith(text)) box.value = box.value.slice(text.length);
-  attached.forEach(detach);
+/** Review comments count as addressed only once a message that quotes them is stored. */
+async function markAddressed(text) {
+  const handed = Object.entries(JSON.parse(loadDraft(`comments ${session}`) || "{}"));
+  saveDraft(`comments ${session}`, "");
+  const ids = handed.filter(([, body]) => text.includes(body)).map(([id]) => id);
+  if (ids.length) await api("POST", `${path}/comments/send`, { comment_ids: ids });
+}
+
+async function send(steer) {
+  const [text, clearSent] = [box.value, sending(form)];
+  await Promise.all(uploading.values());
+  const [chips, files] = [[...parts.keys()], [...parts.values()]];
+  if (!text.trim() && !files.length) return;
+  const content = text.trim() ? [{ type: "input_text", text }, ...files] : files;
+  const [, name, words] = text.match(/^\/(\S+)\s*(.*)$/s) ?? [];
+  const isCommand = !files.length && form.dataset.skills.split(" ").includes(name);
+  const event = isCommand ? { type: "slash_command", data: { name, arguments: words } } : { type: "message", data: { role: "user", content } };
+  const { denied, queued } = await api("POST", `${path}/events`, { ...event, steer });
+  if (denied) return;
+  clearSent();
+  chips.forEach(forget);
   document.dispatchEvent(new Event("composer:sent"));
   refresh();
-}
-
-function take(event, files) {
-  if (!files.length) return;
-  event.preventDefault();
-  [...files].forEach(attach);
+  if (queued) await markAddressed(text);
 }
 
 if (form) {
-  box.value ||= sessionStorage.getItem(path) ?? "";
-  addEventListener("pagehide", () => sessionStorage.setItem(path, box.value));
+  for (const part of JSON.parse(loadDraft(`files ${session}`) || "[]")) parts.set(addChip(part.filename), part);
   if (matchMedia("(pointer: fine)").matches) box.focus();
+  addEventListener("beforeunload", (event) => uploading.size && event.preventDefault());
+  onFiles(attach, detach);
 
-  on("submit", "#composer", (_, event) => (event.preventDefault(), send()));
-  on("click", "#attach", () => picker.click());
-  on("change", "#picker", (_, event) => (take(event, picker.files), (picker.value = "")));
-  // Word processors offer a picture of the text beside the text.
-  on("paste", "#message", (_, event) => event.clipboardData.types.includes("text/rtf") || take(event, event.clipboardData.files));
-  on("click", "[data-detach]", async (button) => {
-    const upload = uploads.get(button.parentElement);
-    detach(button.parentElement);
-    await api("DELETE", `${path}/resources/files/${(await upload).file_id}`);
+  on("submit", "#composer", async (_, event) => {
+    event.preventDefault();
+    if (form.ariaBusy === "true") return;
+    form.ariaBusy = "true";
+    await send(event.submitter?.id === "steer").finally(() => (form.ariaBusy = null));
   });
-
-  for (const type of ["dragover", "dragleave", "drop"]) {
-    on(type, "body", (_, event) => {
-      if (!event.dataTransfer.types.includes("Files")) return;
-      event.preventDefault();
-      form.classList.toggle("dropping", type === "dragover");
-      if (type === "drop") take(event, event.dataTransfer.files);
-    });
-  }
 }

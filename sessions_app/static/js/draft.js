@@ -1,24 +1,18 @@
 // An answer while the model writes it. The server renders its Markdown; blocks that can no longer
 // change are sent only once.
 
-import { csrf } from "./api.js";
-import { paced } from "./live.js";
-
-const element = (tag, className, ...children) => {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children);
-  return made;
-};
+import { csrf, element } from "./api.js";
+import { throttled } from "./live.js";
 
 export class Draft {
   whole = "";
   #text = ""; // What is not yet settled.
   #rest = document.createRange();
-  #prose = element("div", "prose");
+  #prose = element("div", { className: "prose" });
 
   constructor(holder) {
-    const byline = element("div", "byline", element("b", "", holder.dataset.agent));
-    this.element = holder.appendChild(element("div", "entry is-assistant", byline, this.#prose));
+    const byline = element("div", { className: "byline" }, element("b", {}, holder.dataset.agent));
+    this.element = holder.appendChild(element("div", { className: "entry is-assistant" }, byline, this.#prose));
     this.#rest.selectNodeContents(this.#prose);
   }
 
@@ -28,9 +22,9 @@ export class Draft {
     this.#render();
   }
 
-  #render = paced(async () => {
+  #render = throttled(async () => {
     if (!this.element.isConnected) return;
-    const response = await fetch("/markdown", { method: "POST", headers: csrf, body: this.#text });
+    const response = await fetch("/markdown", { method: "POST", headers: csrf(), body: this.#text });
     const { lines, settled, rest } = await response.json();
     this.#text = this.#text.split("\n").slice(lines).join("\n");
     this.#rest.deleteContents();

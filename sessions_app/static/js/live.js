@@ -1,13 +1,15 @@
-// Keeping a page current. It asks for itself again, and its `data-live` parts take on the answer.
-// So what it shows always comes from the database, and an event is only a reason to ask.
+// Keeps a page current: it fetches its own URL again and updates its `data-live` elements.
+// What it shows therefore always comes from the database. An event only triggers a refresh.
 
-import { on } from "./api.js";
+import { errorOf, on, UNREACHABLE } from "./api.js";
+import { watchingPointer } from "./clicks.js";
 import { morph } from "./morph.js";
+import { restoreDrafts } from "./unsent.js";
 
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
-/** Runs `work` once more after any number of calls, never twice at once, and rests in between. */
-export function paced(work) {
+/** Merges calls into one more run of `work`. Runs never overlap, and a failed one is retried. */
+export function throttled(work) {
   let wanted = false;
   let running = false;
   return async () => {
@@ -24,29 +26,54 @@ export function paced(work) {
   };
 }
 
-/** A page adds to the question with `live:ask`, and takes what else it needs from `live:answer`. */
-const tell = (type, detail) => document.dispatchEvent(new CustomEvent(type, { detail }));
+/** A page can add query parameters in `live:request`, and read the new document in `live:response`. */
+const emit = (type, detail) => document.dispatchEvent(new CustomEvent(type, { detail }));
 export const leaving = { now: false };
 
 addEventListener("pageshow", () => (leaving.now = false)); // The Back button may bring the page back.
 
-export const refresh = paced(async () => {
+/** Updates each `data-live` element that `fresh` has too. */
+export function show(fresh) {
+  watchingPointer(() => {
+    document.title = fresh.title || document.title;
+    for (const part of document.querySelectorAll("[data-live]")) {
+      const newer = fresh.getElementById(part.getAttribute("id"));
+      if (newer) morph(part, newer);
+      htmx.process(part);
+    }
+    restoreDrafts();
+    if (fresh.title) emit("live:response", fresh);
+  });
+}
+
+const get = (url) => fetch(url, { headers: { "HX-Request": "true", ...(document.hidden && { "X-Page-Hidden": "true" }) } });
+const parse = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
+
+/** Updates a dialog whose content has an address of its own. */
+export async function loadDialog(dialog) {
+  const response = await get(dialog.dataset.source).catch(() => Promise.reject(new Error(UNREACHABLE)));
+  if (!response.ok) throw errorOf(response.status, await response.text());
+  show(await parse(response));
+}
+
+let latest = 0;
+
+export async function refreshNow() {
   if (leaving.now) return;
-  const url = new URL(location.href);
-  tell("live:ask", url.searchParams);
-  const response = await fetch(url, { headers: { "HX-Request": "true" } });
-  if (leaving.now) return;
+  const [url, mine] = [new URL(location.href), ++latest];
+  emit("live:request", url.searchParams);
+  const response = await get(url);
+  const fresh = await parse(response);
+  if (leaving.now || mine !== latest) return;
   if ([205, 401, 403, 404].includes(response.status)) return location.reload();
   if (!response.ok) throw new Error(response.statusText);
-  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-  document.title = fresh.title;
-  for (const part of document.querySelectorAll("[data-live]")) {
-    const newer = fresh.getElementById(part.id);
-    if (newer) morph(part, newer);
-    htmx.process(part);
-  }
-  tell("live:answer", fresh);
-});
+  // Controls outside the live elements depend on what `data-layout` sums up.
+  if (fresh.getElementById("main").dataset.layout !== document.getElementById("main").dataset.layout) return location.reload();
+  show(fresh);
+  await Promise.all([...document.querySelectorAll("dialog[open][data-source]")].map(loadDialog));
+}
+
+export const refresh = throttled(refreshNow);
 
 function filter(form, event) {
   event.preventDefault();

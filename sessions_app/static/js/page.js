@@ -1,8 +1,21 @@
-// What every page does: dialogs, confirmations, copying, and htmx's token and errors.
+// What every page does: actions, dialogs, copying, the time zone, and htmx's errors.
 
-import { confirmed, csrf, on, reason, toast, UNREACHABLE } from "./api.js";
+import "./actions.js";
+import { errorOf, on, toast, UNREACHABLE } from "./api.js";
+import { loadDialog, refresh } from "./live.js";
 
-on("click", "[data-open]", (button) => document.getElementById(button.dataset.open).showModal());
+// The server renders times in this zone.
+const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+if (zone !== (document.cookie.match(/(?:^|; )time_zone=([^;]*)/)?.[1] ?? "UTC")) {
+  document.cookie = `time_zone=${zone}; path=/; max-age=31536000; samesite=lax`;
+  if (document.querySelector("time")) refresh();
+}
+
+on("click", "[data-open]", async (button) => {
+  const dialog = document.getElementById(button.dataset.open);
+  if (dialog.dataset.source) await loadDialog(dialog);
+  dialog.showModal();
+});
 on("click", "[data-close]", (button) => button.closest("dialog").close());
 on("click", ".menu :is(a, button)", (entry) => entry.closest(".menu").hidePopover());
 
@@ -13,19 +26,5 @@ on("click", "[data-copy]", async (button) => {
   toast("Copied.", "success");
 });
 
-on("submit", "form[data-confirm]", async (form, event) => {
-  event.preventDefault();
-  if (await confirmed(form.dataset.confirm, event.submitter?.textContent.trim())) form.submit();
-});
-
-on("htmx:confirm", "[hx-confirm]", async (element, event) => {
-  event.preventDefault();
-  const verb = (element.querySelector("button") ?? element).textContent.trim();
-  if (await confirmed(event.detail.question, verb)) event.detail.issueRequest(true);
-});
-
-document.addEventListener("htmx:configRequest", ({ detail }) => Object.assign(detail.headers, csrf));
-document.addEventListener("htmx:responseError", ({ detail }) => toast(reason(detail.xhr.status, detail.xhr.responseText)));
-document.addEventListener("htmx:sendError", ({ detail }) => {
-  if (detail.requestConfig.verb !== "get") toast(UNREACHABLE);
-});
+document.addEventListener("htmx:responseError", ({ detail }) => toast(errorOf(detail.xhr.status, detail.xhr.responseText).message));
+document.addEventListener("htmx:sendError", () => toast(UNREACHABLE));

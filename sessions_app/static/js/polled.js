@@ -1,8 +1,7 @@
-// A page with no stream of its own asks again every two seconds while it is in view.
+// A page with no stream of its own polls: often while it is visible, and slowly for its title while not.
 
-import "./actions.js";
 import { refresh } from "./live.js";
 
-const look = () => document.hidden || refresh();
-setInterval(look, 2000);
-document.addEventListener("visibilitychange", look);
+setInterval(() => document.hidden || refresh(), 2000);
+setInterval(() => document.hidden && refresh(), 30_000);
+document.addEventListener("visibilitychange", () => document.hidden || refresh());

@@ -1,6 +1,5 @@
-// Every tab of a session: the stream says when to refresh, and a tab without one asks by itself.
+// Every tab of a session: the stream says when to refresh, and a tab without a stream polls.
 
-import "./actions.js";
 import { refresh } from "./live.js";
 import { listen } from "./stream.js";
 
@@ -25,5 +24,11 @@ listen(`/v1/sessions/${root}/stream?tree=true&draft_of=${session}`, (event) => {
 setInterval(() => {
   if (!document.hidden && (polling || (clock && heading.dataset.atWork > 0))) refresh();
 }, 1500);
+
+// No event announces a change of access or a hold. A refresh also marks the session as read.
+const refreshIfVisible = () => document.hidden || refresh();
+setInterval(refreshIfVisible, 15_000);
+addEventListener("focus", refreshIfVisible);
+document.addEventListener("visibilitychange", refreshIfVisible);
 
 document.querySelector("#tree [aria-current]").scrollIntoView({ block: "nearest" });

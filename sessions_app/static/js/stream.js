@@ -6,8 +6,8 @@ import { sleep } from "./live.js";
 const MAX_STREAMS = 3;
 const MAX_SILENCE = 60_000;
 
-/** `heard` gets each event, and `stream.open`, `stream.lost` and `stream.off` of our own. */
-export function listen(url, heard) {
+/** `onEvent` gets each event, and `stream.open`, `stream.lost` and `stream.off` of our own. */
+export function listen(url, onEvent) {
   const tabs = new BroadcastChannel("streams");
   const me = Math.random();
   const later = new Set();
@@ -16,13 +16,13 @@ export function listen(url, heard) {
   function take() {
     later.clear();
     tabs.postMessage(me);
-    if (!current) follow(url, heard, (current = new AbortController()).signal);
+    if (!current) follow(url, onEvent, (current = new AbortController()).signal);
   }
 
   function release() {
     current?.abort();
     current = null;
-    heard({ type: "stream.off" });
+    onEvent({ type: "stream.off" });
   }
 
   tabs.onmessage = ({ data }) => later.add(data).size >= MAX_STREAMS && current && release();
@@ -32,7 +32,7 @@ export function listen(url, heard) {
   take();
 }
 
-async function follow(url, heard, released) {
+async function follow(url, onEvent, released) {
   for (let failures = 0; !released.aborted; failures++) {
     const silent = new AbortController();
     let watchdog = setTimeout(() => silent.abort(), MAX_SILENCE);
@@ -43,15 +43,15 @@ async function follow(url, heard, released) {
       for await (const event of events(response.body)) {
         clearTimeout(watchdog);
         watchdog = setTimeout(() => silent.abort(), MAX_SILENCE);
-        if (!open) heard({ ...event, type: "stream.open" });
+        if (!open) onEvent({ ...event, type: "stream.open" });
         [open, failures] = [true, 0];
-        heard(event);
+        onEvent(event);
       }
     } catch {
       // However it ended, it is opened again.
     }
     clearTimeout(watchdog);
-    if (!released.aborted) heard({ type: "stream.lost", failures });
+    if (!released.aborted) onEvent({ type: "stream.lost", failures });
     await sleep(Math.min(3000, 250 * 2 ** failures));
   }
 }

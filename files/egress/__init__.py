@@ -1,0 +1,1 @@
+"""A sandbox's network by allow-list: the proxy that enforces its egress rules."""

@@ -1,0 +1,1 @@
+"""Names that policy modules written for Omnigent import."""

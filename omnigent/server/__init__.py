@@ -1,0 +1,1 @@
+"""Starting and hosting the server process, its data folder, and backups."""

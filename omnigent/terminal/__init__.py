@@ -1,1 +1,0 @@
-"""Running a team from the terminal, as a client of the API."""

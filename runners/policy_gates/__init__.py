@@ -1,0 +1,1 @@
+"""Where a turn is checked against its policies: its input, its answers and its tool calls."""

@@ -1,0 +1,1 @@
+"""The runner process: its Celery task, the order of its queue, leases and sweeps."""

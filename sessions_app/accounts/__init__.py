@@ -1,0 +1,1 @@
+"""Users, tokens, access to sessions, and the checks that every request passes."""

@@ -1,0 +1,1 @@
+"""Every agent as an MCP tool: a client of the routes for runs, with the caller's credentials."""

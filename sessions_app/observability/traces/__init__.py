@@ -1,0 +1,1 @@
+"""OpenTelemetry traces. Nothing imports this package unless `settings.TRACES` is set."""

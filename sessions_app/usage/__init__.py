@@ -1,0 +1,1 @@
+"""What sessions have spent, and the caps on it."""

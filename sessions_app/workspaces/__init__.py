@@ -1,0 +1,1 @@
+"""A session's folder, attachments and review comments."""

@@ -1,0 +1,96 @@
+"""The server's own reading and writing of files agrees with git's."""
+
+import json
+import random
+
+import pytest
+
+from files.git import changes, history, remotes
+from files.git.history import Cause
+from files.git.store import Store
+from files.workspace.tree import TreeFolder, remove
+from omnigent.core.errors import Invalid
+from sessions_app.agents.spec import OsEnv
+from sessions_app.workspaces.layout import prepare_workspace
+from tests.support.git import GitServer, contents, git, write
+
+PATTERNS = ["a", "!a", "/b", "c/", "!c/", "a/b", "**/c", "b/*", "!b/a", "*", "!*/", "# a", "[ab]"]
+
+
+@pytest.fixture
+def make(tmp_path):
+    os_env = OsEnv(sandbox={"enabled": False})
+    return lambda folder=None: prepare_workspace(TreeFolder(tmp_path / "tree"), "s", os_env, folder)
+
+
+def fill(folder, chance, depth=0):
+    """Each name becomes a file, a link, a folder or nothing."""
+    for name in "abc":
+        path, kind = folder / name, chance.randrange(6)
+        if kind < 2:
+            path.write_bytes(chance.randbytes(chance.randrange(3)))
+            path.chmod(0o755 if kind else 0o644)
+        elif kind == 2:
+            path.symlink_to(chance.choice(["a", "../b", "absent"]))
+        elif kind < 5 and depth < 2:
+            path.mkdir()
+            fill(path, chance, depth + 1)
+
+
+def refill(root, chance):
+    remove(root)
+    root.mkdir()
+    fill(root, chance)
+
+
+def test_any_files_can_be_restored_from_any_others(make):
+    workspace, chance, states = make(), random.Random(1), []
+    with history.opened(workspace) as past:
+        for _ in range(12):
+            refill(workspace.root, chance)
+            states.append((past.record(Cause("edit")), contents(workspace.root)))
+        for snapshot, expected in chance.sample(states, len(states)):
+            assert past.restore(snapshot, "me")[2] == []
+            assert contents(workspace.root) == expected
+
+
+def test_the_same_files_are_ignored_as_by_git(make, tmp_path):
+    workspace, chance = make(), random.Random(2)
+    git(tmp_path, "init", "-q", "reference")
+    for _ in range(40):
+        refill(root := workspace.root, chance)
+        for folder in [root, *(p for p in sorted(root.iterdir()) if not p.is_symlink())]:
+            if folder.is_dir():
+                write(folder, {".gitignore": "\r\n".join(chance.sample(PATTERNS, 2))})
+        listed = git(
+            tmp_path / "reference", "--work-tree", root, "ls-files", "-o", "--exclude-standard"
+        )
+        assert [each.path for each in changes.changes(workspace)] == sorted(listed.split())
+
+
+def test_a_start_that_the_first_release_recorded_still_counts(make, tmp_path):
+    folder = tmp_path / "project"
+    write(folder, {"edited": "new", "same": "1", "made": "", "large": "Not kept."})
+    large = [9, (folder / "large").stat().st_mtime_ns, None]
+    files = {"edited": [3, 0, 0], "same": [1, 0, 3], "gone": [1, 0, 4], "large": large}
+    index = json.dumps({"ignored": [], "files": files})
+    write(TreeFolder(tmp_path / "tree").baseline(folder), {"index": index, "bytes": "old1x"})
+
+    workspace = make(folder)
+
+    statuses = {each.path: each.status for each in changes.changes(workspace)}
+    assert statuses == {"edited": "modified", "gone": "deleted", "made": "created"}
+    assert changes.diff(workspace, "edited") == ("old", "new")
+
+
+def test_for_a_user_git_dials_the_checked_address_and_follows_no_redirect(
+    source, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("omnigent.core.addresses.public_addresses", lambda host: ["127.0.0.1"])
+    store = Store(tmp_path / "store").create()
+    with GitServer(tmp_path, "") as server:
+        url = server.url.replace("127.0.0.1", "no-such-name.invalid")
+        fetched = remotes.fetch(remotes.Remote(f"{url}/source", False), None, store, 2**20)
+        assert fetched == (git(source, "rev-parse", "HEAD"), "trunk")
+        with pytest.raises(Invalid, match="redirects"):
+            remotes.fetch(remotes.Remote(f"{url}/moved", False), None, store, 2**20)
