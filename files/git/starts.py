@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from files.git import scanning
 from files.git.store import FILE, Files, GitMissing, Store, Version
+from files.text import decode
 from files.workspace import disk, process, sandbox
 from files.workspace.access import Workspace
 from omnigent.core.abort import Abort
@@ -165,7 +166,7 @@ def _read_instructions(workspace: Workspace) -> dict[str, str]:
     names = [each.name for each in disk.entries(workspace)]
     for name in sorted((n for n in names if n.lower() in INSTRUCTION_FILES), key=str.lower):
         with suppress(Refusal), disk.reading(workspace, name) as file:
-            text = file.read(MAX_INSTRUCTION_BYTES).decode("utf-8-sig", "replace")
+            text = decode(file.read(MAX_INSTRUCTION_BYTES)).text
             rest = f"\n[The rest of {name} is left out. Read the file.]" if file.read(1) else ""
             path = str(workspace.resolve(name).relative_to(workspace.root))
             found[path] = text.replace("\r\n", "\n").strip() + rest

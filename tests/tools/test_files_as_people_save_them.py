@@ -60,6 +60,21 @@ def test_unicode_is_never_misread(text, codec, charset):
     assert decode(text.encode(codec), charset).text == text
 
 
+@pytest.mark.parametrize(
+    ("data", "text", "encoding"),
+    [
+        (b"\x92" + ROW.encode(), "\ufffd" + ROW, "utf-8"),
+        (b"\x81" + "é".encode(), "\ufffdé", "utf-8"),
+        ("名前と年".encode()[:-1], "名前と\ufffd", "utf-8"),
+        ("é".encode("utf-8-sig") + b"\xff\xff\xff", "é\ufffd\ufffd\ufffd", "utf-8"),
+        # Its last two bytes are valid UTF-8 by chance.
+        ("Für den „Fuß“".encode("cp1252"), "Für den „Fuß“", "windows-1252"),
+    ],
+)
+def test_a_stray_byte_does_not_garble_the_rest_of_a_file(data, text, encoding):
+    assert decode(data) == (text, encoding)
+
+
 @pytest.mark.parametrize("codec", ["utf-16", "utf-32", "cp1252"])
 def test_a_policy_reads_the_same_text(api, actor, codec):
     session = api.start(actor(policies={"pii": declared("safety.deny_pii_in_llm_request")}).file)
