@@ -30,6 +30,10 @@ _ADVICE = {
     "could not read Username": "It is private or does not exist. Name a stored secret that holds "
     "a valid token.",
     "returned error: 30": "The address redirects. Give the final one, which often ends in .git.",
+    # Git's own advice is to change its global configuration, which the server does not read.
+    "dubious ownership": "It belongs to another user, so git refuses to read it. Name a clone that "
+    "belongs to the user who runs the server.",
+    "mismatched algorithms": "It uses SHA-256 object ids, and only SHA-1 is supported.",
 }
 
 
@@ -130,7 +134,7 @@ def fetch(remote: Remote, ref: str | None, store: Store, max_bytes: int) -> tupl
         raise Invalid(f"{ref[:200]!r} is not the name of a branch, a tag or a commit.")
     names = [ref, f"refs/heads/{ref}", f"refs/tags/{ref}"] if ref else ["HEAD"]
     listing = remote.run(store, "clone", "ls-remote", "--symref", "--", remote.url, *names)
-    rows = [row.split("\t") for row in listing.splitlines()]
+    rows = _rows(listing)
     found = next((name for name in names if any(row[-1] == name for row in rows)), None)
     if found:
         target = next(
@@ -161,7 +165,7 @@ def push(remote: Remote, store: Store, commit: str, start: str, branch: str) -> 
         raise Invalid(f"{branch[:200]!r} is not a valid name for a branch.")
     ref = f"refs/heads/{branch}"
     listing = remote.run(store, "push to", "ls-remote", "--heads", "--", remote.url)
-    for existing, name in (row.split("\t") for row in listing.splitlines()):
+    for existing, name in _rows(listing):
         if (existing, name) == (commit, ref):
             return
         if f"{name}/".startswith(f"{ref}/") or ref.startswith(f"{name}/"):
@@ -175,6 +179,11 @@ def push(remote: Remote, store: Store, commit: str, start: str, branch: str) -> 
     else:
         only_if_new = f"--force-with-lease={ref}:"
         remote.run(store, "push to", "push", "-q", only_if_new, "--", remote.url, f"{commit}:{ref}")
+
+
+def _rows(listing: str) -> list[list[str]]:
+    """Of `ls-remote`. A ref's name may have characters at which `splitlines` would break."""
+    return [row.split("\t") for row in listing.split("\n") if row]
 
 
 def _local_git_folder(path: Path) -> Path:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
+from files.git import gitignore
 from files.git.store import (
     EXECUTABLE,
     FILE,
@@ -26,9 +26,6 @@ from files.workspace import disk
 from files.workspace.access import Workspace
 from files.workspace.tree import write_atomically
 from omnigent.core.errors import NotFound, Refusal
-
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
 
 MAX_NEW_BYTES = 256 * 2**20
 # File times are coarse, so a file that changed this recently could change again unnoticed.
@@ -181,8 +178,8 @@ def _entries(
         folder = path
         while folder:  # The closest `.gitignore` that has a matching pattern decides.
             folder = folder.rpartition("/")[0]
-            relative = path[len(folder) :].lstrip("/") + "/" * is_folder
-            if (verdict := patterns(folder).check_file(relative).include) is not None:
+            relative = path[len(folder) :].lstrip("/")
+            if (verdict := patterns(folder).ignores(relative, is_folder)) is not None:
                 return verdict
         return False
 
@@ -203,11 +200,6 @@ def read_gitignore(workspace: Workspace, folder: str = "") -> str:
     return ""
 
 
-def _ignore_patterns(workspace: Workspace, excludes: str, folder: str) -> "GitIgnoreSpec":
-    from pathspec import GitIgnoreSpec
-
-    text, valid = read_gitignore(workspace, folder), list[Any]()
-    for line in (text if folder else f"{excludes}\n{text}").splitlines():
-        with suppress(ValueError):  # Git too ignores a pattern that it cannot parse.
-            valid += GitIgnoreSpec.from_lines([line]).patterns
-    return GitIgnoreSpec(valid)
+def _ignore_patterns(workspace: Workspace, excludes: str, folder: str) -> gitignore.Patterns:
+    text = read_gitignore(workspace, folder)
+    return gitignore.Patterns(text if folder else f"{excludes}\n{text}")

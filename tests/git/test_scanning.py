@@ -1,20 +1,22 @@
 """The server's own reading and writing of files agrees with git's."""
 
 import json
+import os
 import random
 
 import pytest
 
-from files.git import changes, history, remotes
+from files.git import changes, history, remotes, starts
 from files.git.history import Cause
 from files.git.store import Store
 from files.workspace.tree import TreeFolder, remove
 from omnigent.core.errors import Invalid
 from sessions_app.agents.spec import OsEnv
 from sessions_app.workspaces.layout import prepare_workspace
-from tests.support.git import GitServer, contents, git, write
+from tests.support.git import GitServer, commit, contents, git, write
 
 PATTERNS = ["a", "!a", "/b", "c/", "!c/", "a/b", "**/c", "b/*", "!b/a", "*", "!*/", "# a", "[ab]"]
+PATTERNS += ["a/**", "!a/**/", "!a/b", "**", "!**/b", "a/**/c", "b  ", "/", "!"]
 
 
 @pytest.fixture
@@ -61,11 +63,40 @@ def test_the_same_files_are_ignored_as_by_git(make, tmp_path):
         refill(root := workspace.root, chance)
         for folder in [root, *(p for p in sorted(root.iterdir()) if not p.is_symlink())]:
             if folder.is_dir():
-                write(folder, {".gitignore": "\r\n".join(chance.sample(PATTERNS, 2))})
+                write(folder, {".gitignore": "\r\n".join(chance.sample(PATTERNS, 3))})
         listed = git(
             tmp_path / "reference", "--work-tree", root, "ls-files", "-o", "--exclude-standard"
         )
         assert [each.path for each in changes.changes(workspace)] == sorted(listed.split())
+
+
+@pytest.mark.parametrize(
+    ("ignore_file", "kept", "ignored"),
+    [
+        ("Icon\r\r\n", "src/Icon/index.js", "src/Icon\r"),
+        ("Icon[\r]\n", "src/Icon/index.js", "src/Icon\r"),
+        ("data/**\n!data/README.md\n", "data/README.md", "data/big.csv"),
+        ("data/**\n!data/**/\n!data/**/*.py\n", "data/a/load.py", "data/a/big.csv"),
+        ("config/*\n!config/dev\n", "config/dev/app.ini", "config/prod/app.ini"),
+        ("*.key\n!config/**/\n", "config/dev/app.ini", "config/dev/app.key"),
+        ("a\\  \n", "a", "a "),
+    ],
+)
+def test_common_ignore_files_keep_what_git_keeps(make, tmp_path, ignore_file, kept, ignored):
+    workspace = make()
+    write(workspace.root, {".gitignore": ignore_file, kept: "", ignored: ""})
+    git(tmp_path, "init", "-q", "reference")
+    listing = ("--work-tree", workspace.root, "ls-files", "-o", "--exclude-standard")
+
+    assert git(tmp_path / "reference", *listing).split("\n") == [".gitignore", kept]
+    assert [each.path for each in changes.changes(workspace)] == [".gitignore", kept]
+
+
+@pytest.mark.parametrize("codec", ["utf-16", "cp1252"])
+def test_instructions_are_read_in_the_encoding_that_they_were_saved_in(make, tmp_path, codec):
+    write(tmp_path / "project", {"AGENTS.md": "Ask Zoë.\r\n".encode(codec)})
+
+    assert starts.instructions(make(tmp_path / "project")) == {"AGENTS.md": "Ask Zoë."}
 
 
 def test_a_start_that_the_first_release_recorded_still_counts(make, tmp_path):
@@ -94,3 +125,28 @@ def test_for_a_user_git_dials_the_checked_address_and_follows_no_redirect(
         assert fetched == (git(source, "rev-parse", "HEAD"), "trunk")
         with pytest.raises(Invalid, match="redirects"):
             remotes.fetch(remotes.Remote(f"{url}/moved", False), None, store, 2**20)
+
+
+def test_a_repository_that_git_refuses_gets_advice_that_works_here(source, tmp_path):
+    if os.getuid():
+        pytest.skip("Only root can give a folder to another user.")
+    for path in (source, source / ".git"):
+        os.chown(path, 12345, -1)
+    git(tmp_path, "init", "-q", "--object-format=sha256", "newer")
+    newer, store = commit(tmp_path / "newer", {"a": ""}), Store(tmp_path / "store").create()
+
+    with pytest.raises(Invalid, match="belongs to the user who runs the server"):
+        remotes.fetch(remotes.Remote(str(source), True), None, store, 2**20)
+    with pytest.raises(Invalid, match="only SHA-1 is supported"):
+        remotes.fetch(remotes.Remote(str(newer), True), None, store, 2**20)
+
+
+def test_another_branch_with_a_line_separator_in_its_name_does_not_stop_a_push(source, tmp_path):
+    git(source, "branch", "pasted\u2028name")
+    remote, store = remotes.Remote(str(source), True), Store(tmp_path / "store").create()
+    start, _ = remotes.fetch(remote, None, store, 2**20)
+    change = store.commit(store.tree({}), start, "Delete everything")
+
+    remotes.push(remote, store, change, start, "ours")
+
+    assert git(source, "rev-parse", "ours") == change
