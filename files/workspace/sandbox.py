@@ -69,8 +69,7 @@ def command(
         *_mounts(workspace),
         *("--chdir", str(workspace.cwd)),
     ]
-    pinned = "--bind-fd" in options or "--ro-bind-fd" in options
-    pin = [sys.executable, "-IS", str(Path(__file__).with_name("pin.py"))] if pinned else []
+    pin = shim("pin") if "--bind-fd" in options or "--ro-bind-fd" in options else []
     argv = [*resource_limits.prlimit(memory=limit_memory), *argv]
     return Command([*pin, bwrap, *options, "--", *argv], _ENVIRONMENT | env, Path("/"), True, proxy)
 

@@ -1,35 +1,58 @@
-"""A script for the three things that must happen in a program's own process or sandbox."""
+"""A script for what must happen in a program's own process or sandbox, before or beside it.
+
+It imports little at the top, because `pin` delays the start of most sandboxed commands.
+"""
 
 import os
 import signal
-import socket
 import sys
-import threading
-from pathlib import Path
+
+
+def pin(*argv: str) -> None:
+    """Open the source of each `--bind-fd`, and become bubblewrap's command line `argv`.
+
+    Given a path, bubblewrap follows links. Where an agent can write, it could swap one in and have
+    any folder of the machine mounted. An open descriptor cannot be swapped.
+    """
+    pinned = list(argv)
+    for index in range(1, argv.index("--")):
+        if argv[index - 1] in ("--bind-fd", "--ro-bind-fd"):
+            descriptor = os.open(argv[index], os.O_PATH)
+            if os.readlink(f"/proc/self/fd/{descriptor}") != argv[index]:  # noqa: PTH115
+                sys.exit(f"{argv[index]} became a link while the sandbox was starting")
+            os.set_inheritable(descriptor, True)
+            pinned[index] = str(descriptor)
+    _become(*pinned)
 
 
 def isolate(pid_file: str, names: str, *argv: str) -> None:
     """Become `argv`, in a process group of its own and with only these variables."""
     os.setsid()
-    Path(pid_file).write_text(str(os.getpid()))
-    os.execvpe(argv[0], argv, {name: os.environ[name] for name in names.split()})
+    with open(pid_file, "w") as file:  # noqa: PTH123
+        file.write(str(os.getpid()))
+    _become(*argv, env={name: os.environ[name] for name in names.split()})
 
 
 def listen(socket_path: str, port: str, *argv: str) -> None:
     """Listen on a port of the sandbox's loopback, hand the socket out, and become `argv`."""
+    import socket
+
     with (
         socket.create_server(("127.0.0.1", int(port))) as listener,
-        _connect(socket_path) as outside,
+        socket.socket(socket.AF_UNIX) as outside,
     ):
+        outside.connect(socket_path)
         socket.send_fds(outside, [b"."], [listener.fileno()])
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and so would `argv`.
-        signal.signal(number, signal.SIG_DFL)
-    os.execvp(argv[0], argv)
+    _become(*argv)
 
 
 def relay(socket_path: str) -> None:
     """Join stdin and stdout to a socket."""
-    outside = _connect(socket_path)
+    import socket
+    import threading
+
+    outside = socket.socket(socket.AF_UNIX)
+    outside.connect(socket_path)
 
     def print_replies() -> None:
         with outside.makefile("rb") as replies:
@@ -42,10 +65,10 @@ def relay(socket_path: str) -> None:
         outside.sendall(line)
 
 
-def _connect(socket_path: str) -> socket.socket:
-    connection = socket.socket(socket.AF_UNIX)
-    connection.connect(socket_path)
-    return connection
+def _become(*argv: str, env: dict[str, str] | None = None) -> None:
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and so would `argv`.
+        signal.signal(number, signal.SIG_DFL)
+    os.execvpe(argv[0], argv, os.environ if env is None else env)
 
 
 if __name__ == "__main__":

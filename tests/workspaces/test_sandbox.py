@@ -1,4 +1,5 @@
 import os
+import signal
 import socket
 import subprocess
 import threading
@@ -204,3 +205,15 @@ def test_removing_a_tree_takes_everything_of_its_own_and_nothing_else(workspace,
     (workspace.root / "link").symlink_to(secret.parent)
     remove(workspace.tree.path)
     assert os.listdir(secret.parent) == ["token"]  # noqa: PTH208
+
+
+def test_a_program_that_the_shim_starts_ignores_no_signal_that_python_does(make, sh, tmp_path):
+    show = ["/bin/grep", "SigIgn", "/proc/self/status"]
+    isolate = [*sandbox.shim("isolate", str(tmp_path / "pid"), ""), *show]
+
+    isolated = subprocess.run(isolate, capture_output=True, text=True)
+    pinned = sh(make(write_paths=["out"]), " ".join(show))
+
+    for done in (isolated, pinned):
+        ignored = int(done.stdout.split()[1], 16)
+        assert not ignored & (1 << signal.SIGPIPE - 1 | 1 << signal.SIGXFSZ - 1)
