@@ -19,7 +19,7 @@ from omnigent.core.db import TRANSIENT_DB_ERRORS, release_connection, write_tx
 from omnigent.core.errors import Refusal
 from omnigent.core.prepared import prepared
 from omnigent.core.text import clean
-from sessions_app.automation import signatures, webhooks
+from sessions_app.automation import clock, signatures, webhooks
 from sessions_app.models import Delivery, Session, Webhook
 
 log = logging.getLogger(__name__)
@@ -51,6 +51,7 @@ class Sender:
         self._threads: Counter[str] = Counter()
 
     def send_due(self) -> None:
+        _rewind_all()
         waiting = Counter(_waiting_webhooks(timezone.now()))
         with self._lock:
             for webhook_id, count in waiting.items():
@@ -71,6 +72,16 @@ class Sender:
             with self._lock:
                 self._threads -= Counter([webhook_id])
             connection.close()
+
+
+@clock.OnSetBack
+def _rewind_all() -> None:
+    """Retry now those that are due later than any retry could have been."""
+    now = timezone.now()
+    ahead = Delivery.objects.filter(due_at__gt=now + 2 * timedelta(seconds=RETRY_SECONDS[-1]))
+    if ahead.exists():
+        with write_tx():
+            ahead.update(due_at=now)
 
 
 def _due(now: datetime) -> QuerySet[Delivery]:

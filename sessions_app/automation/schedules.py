@@ -12,7 +12,7 @@ from django.utils import timezone
 from omnigent.core.db import write_tx
 from omnigent.core.errors import Conflict, Refusal
 from omnigent.core.text import Json
-from sessions_app.automation import firings, records, recurrence
+from sessions_app.automation import clock, firings, records, recurrence
 from sessions_app.lifecycle.sweeping import for_each, only_if
 from sessions_app.models import Firing, Schedule
 
@@ -51,10 +51,16 @@ def _apply(schedule: Schedule, fields: Json) -> None:
             firings.pause(schedule)
     elif was_paused or has_new_times:
         since = schedule.starts_at if has_new_times else timezone.now()
-        # A clock that was ahead has recorded these as skipped, and they are still to come.
-        schedule.firings.filter(status=Status.SKIPPED, scheduled_at__gt=since).delete()
-        schedule.next_run_at = next(_times_after(schedule, since), None)
+        schedule.next_run_at = _restart(schedule, since)
         schedule.failures = 0
+
+
+def _restart(schedule: Schedule, moment: datetime) -> datetime | None:
+    """Forget what a clock that was ahead has recorded but not run. Returns the next time."""
+    not_run = schedule.firings.filter(status__in=(Status.SKIPPED, Status.SCHEDULED))
+    not_run.filter(scheduled_at__gt=moment).delete()
+    schedule.starts_at = min(schedule.starts_at, moment)
+    return next(_times_after(schedule, moment), None)
 
 
 def _times_after(schedule: Schedule, moment: datetime) -> Iterator[datetime]:
@@ -76,6 +82,31 @@ def run_now(schedule: Schedule) -> Firing:
 def fire_due() -> None:
     _first_poll()
     _advance_all()
+    _rewind_all()
+
+
+def _due_later(now: datetime) -> QuerySet[Schedule]:
+    return Schedule.objects.filter(next_run_at__gt=now)
+
+
+def _ended_later(now: datetime) -> QuerySet[Firing]:
+    return Firing.objects.filter(finished_at__gt=now)
+
+
+@clock.OnSetBack
+@only_if(_due_later, _ended_later)
+def _rewind_all() -> None:
+    """Go on from now with each schedule that was advanced or changed at a later time."""
+    now = timezone.now()
+    later = now + clock.TOLERANCE
+    recorded = Firing.objects.filter(schedule=OuterRef("id"), manual=False, scheduled_at__gt=later)
+    is_ahead = Q(Exists(recorded) | Q(updated_at__gt=later), state=Schedule.State.ACTIVE)
+    for schedule_id in list(Schedule.objects.filter(is_ahead).values_list("id", flat=True)):
+        with write_tx():
+            if schedule := records.lock(Schedule, schedule_id).filter(is_ahead).first():
+                times = (schedule.next_run_at, _restart(schedule, now))  # The first may be due.
+                schedule.next_run_at = min(filter(None, times), default=None)
+                schedule.save(update_fields=["next_run_at", "starts_at"])
 
 
 def _due(now: datetime) -> QuerySet[Schedule]:
@@ -126,7 +157,8 @@ def _record_due_times(schedule: Schedule, now: datetime) -> None:
 
 def _decide(schedule: Schedule, due: list[datetime], now: datetime) -> list[Json]:
     """For each due time, the fields of its firing: none if it is to run."""
-    is_late = now - due[-1] > MAX_LATENESS or due[-1] < _first_poll() - _HANDOVER
+    was_before_start = due[-1] + _HANDOVER < _first_poll() <= now  # The clock may have gone back.
+    is_late = now - due[-1] > MAX_LATENESS or was_before_start
     missed = firings.ending(*_MISSED)
     if schedule.catch_up == CatchUp.ALL and (is_late or len(due) > 1):
         room = MAX_CATCH_UP - schedule.firings.filter(status=Status.SCHEDULED).count()

@@ -3,11 +3,12 @@
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from omnigent.core.errors import Invalid
 from sessions_app import content
+from sessions_app.automation import clock
 from sessions_app.lifecycle import inputs, scheduling
 from sessions_app.lifecycle.sweeping import only_if
 from sessions_app.lifecycle.transactions import sweep
@@ -40,9 +41,30 @@ def _due(now: datetime) -> QuerySet[Timer]:
     return Timer.objects.filter(due_at__lte=now).order_by("due_at")
 
 
-@only_if(_due)
 def fire_due() -> None:
+    _fire_all()
+    _rewind_all()
+
+
+@only_if(_due)
+def _fire_all() -> None:
     sweep(_due(timezone.now()), "session__root_id", _fire)
+
+
+def _due_later(now: datetime) -> QuerySet[Timer]:
+    return Timer.objects.filter(due_at__gt=now)
+
+
+@clock.OnSetBack
+@only_if(_due_later)
+def _rewind_all() -> None:
+    """A repeating timer is never due later than one interval from now."""
+    latest_possible = F("every") + (timezone.now() + _shortest() + clock.TOLERANCE)
+    sweep(Timer.objects.filter(due_at__gt=latest_possible), "session__root_id", _rewind)
+
+
+def _rewind(tree: Tree, timer: Timer) -> None:
+    write(timer, due_at=tree.now + _interval(timer))
 
 
 def _fire(tree: Tree, timer: Timer) -> None:
@@ -54,11 +76,16 @@ def _fire(tree: Tree, timer: Timer) -> None:
         scheduling.assign_runner(tree, session)
         inputs.deliver(tree, session, data, inputs.Kind.TIMER, sender=timer.id)
     if timer.every:
-        every = max(timer.every, _shortest())  # The timer may be older than the setting.
+        every = _interval(timer)
         intervals = max((tree.now - timer.due_at) // every, 0) + 1
         write(timer, due_at=timer.due_at + intervals * every)
     else:
         timer.delete()
+
+
+def _interval(timer: Timer) -> timedelta:
+    assert timer.every
+    return max(timer.every, _shortest())  # The timer may be older than the setting.
 
 
 def _shortest() -> timedelta:

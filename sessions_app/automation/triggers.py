@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qs
 
 from django.contrib.auth.models import User
+from django.db.models import Q
 from django.utils import timezone
 
 from omnigent.core.errors import Conflict, Invalid, Refusal, TooMany
 from omnigent.core.text import Json, clean, from_json, to_json
-from sessions_app.automation import firings, records, signatures
+from sessions_app.automation import clock, firings, records, signatures
 from sessions_app.models import Firing, Session, Trigger
 from sessions_app.policies import cel_process
 
@@ -152,7 +153,9 @@ def _why_not_now(trigger: Trigger) -> Refusal | None:
     if trigger.is_paused:
         return Conflict("The trigger is paused.", code="paused")
     now, limit = timezone.now(), trigger.max_runs_per_hour
-    recent = firings.newest_first(trigger).filter(scheduled_at__gt=now - _HOUR, manual=False)
+    # Later ones are from a clock that was ahead, and would hold the trigger up until their date.
+    in_window = Q(scheduled_at__gt=now - _HOUR, scheduled_at__lt=now + clock.TOLERANCE)
+    recent = firings.newest_first(trigger).filter(in_window, manual=False)
     for oldest in recent.exclude(fired_at=None)[limit - 1 : limit]:
         return TooMany(
             f"The trigger is at its limit: max_runs_per_hour is {limit:,}.",

@@ -1,5 +1,6 @@
 """What becomes of each due time, on a clock that the test sets."""
 
+import threading
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -7,8 +8,8 @@ from django.utils import timezone
 
 from sessions_app import catalog
 from sessions_app.accounts import users
-from sessions_app.automation import deliveries, firings, schedules, triggers, webhooks
-from sessions_app.models import Delivery, Dispatch, Firing, Schedule, Turn
+from sessions_app.automation import deliveries, firings, schedules, timers, triggers, webhooks
+from sessions_app.models import Delivery, Dispatch, Firing, Schedule, Session, Timer, Turn
 from tests.support import stepping
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -63,19 +64,71 @@ def test_a_time_fires_once_even_if_the_clock_goes_back(hourly):
     assert Dispatch.objects.count() == 2
 
 
-def test_resuming_undoes_the_times_that_a_clock_far_ahead_has_skipped(hourly):
+@pytest.mark.parametrize("is_resumed", [False, True])
+def test_the_times_that_a_clock_far_ahead_has_skipped_still_come(hourly, is_resumed):
     hourly.create(allow_overlap=True)
     hourly.poll(4)
-    hourly.poll(0.5)
 
-    schedules.update(hourly.schedule, {"state": "paused"})
-    schedules.update(hourly.schedule, {"state": "active"})
+    if is_resumed:
+        hourly.now = START + timedelta(hours=0.5)
+        schedules.update(hourly.schedule, {"state": "paused"})
+        schedules.update(hourly.schedule, {"state": "active"})
+        assert hourly.history == ["running"]
+    else:
+        hourly.poll(0.5)
     hourly.poll(1)
     assert hourly.history == ["running", "running"]
     hourly.poll(5)
 
     assert hourly.history == ["running", "missed", "missed", "running", "running"]
     assert Dispatch.objects.count() == 3
+
+
+def test_a_schedule_and_a_runner_that_began_on_a_clock_far_ahead_work_once_it_is_right(hourly):
+    hourly.started = hourly.now = START + timedelta(days=400)
+    hourly.create(catch_up="skip", cron=None, rrule="FREQ=HOURLY")
+    hourly.poll(400 * 24)
+
+    hourly.poll(0.5)
+    hourly.poll(1)
+
+    assert hourly.history == ["running"]
+
+
+def test_a_runner_does_not_undo_the_work_of_one_whose_clock_is_ahead(hourly):
+    hourly.create(allow_overlap=True)
+    hourly.poll(0.5)
+
+    hourly.now = START + timedelta(hours=4)
+    schedules._advance_all()  # The other runner.
+    hourly.poll(0.6)
+
+    assert hourly.history == ["missed", "missed", "missed", "running"]
+
+
+def test_timers_retries_and_rate_limits_do_not_wait_for_the_date_of_a_wrong_clock(
+    hourly, monkeypatch
+):
+    team, stopped = stepping.Team(monkeypatch), threading.Event()
+    stopped.set()  # So that nothing is sent.
+    fields = {"name": "T", "prompt": "Go.", "agent_id": team.agent.id, "max_runs_per_hour": 1}
+    trigger = triggers.create(users.admin(), fields)
+    hook = {"url": "http://127.0.0.1/hook", "events": ["run.failed"]}
+    webhooks.send_test(webhooks.create(users.admin(), hook, ""))
+    polls = (timers.fire_due, deliveries.Sender(stopped).send_due)
+
+    hourly.now = ahead = START + timedelta(days=400)
+    team.act(stepping.ROOT, timers.start, timedelta(hours=1), True, "")
+    triggers.receive(trigger, triggers.Event({}, {}))
+    Firing.objects.update(scheduled_at=ahead)  # The models' defaults read the real clock.
+    Delivery.objects.update(due_at=ahead + timedelta(seconds=5))
+    for hourly.now in (ahead, START):
+        for poll in polls:
+            poll()
+
+    assert Timer.objects.get().due_at == START + timedelta(hours=1)
+    assert Delivery.objects.get().due_at == START
+    assert triggers.receive(trigger, triggers.Event({}, {})).firing.status == "running"
 
 
 @pytest.mark.parametrize(
@@ -163,6 +216,21 @@ def test_a_label_in_an_agents_file_does_not_count_against_a_schedule(hourly):
 
     assert Firing.objects.get().status == "succeeded"
     assert Schedule.objects.get().failures == 3
+
+
+def test_a_triggers_new_model_and_effort_reach_the_session_that_it_continues(hourly):
+    hourly.create()
+    fields = {"name": "T", "prompt": "Go.", "agent_id": hourly.schedule.agent_id}
+    trigger = triggers.create(users.admin(), fields | {"session_key": "1"})
+    triggers.receive(trigger, triggers.Event({}, {}))
+    hourly.finish_run()
+
+    trigger = triggers.update(trigger, {"model_override": "big", "reasoning_effort": "high"})
+    triggers.receive(trigger, triggers.Event({}, {}))
+
+    session = Session.objects.get()
+    assert session.model_override == "big"
+    assert session.reasoning_effort == "high"
 
 
 def test_pruning_keeps_only_the_old_deliveries_that_can_still_be_sent(hourly):
