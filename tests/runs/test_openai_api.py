@@ -213,6 +213,21 @@ def test_a_previous_response_is_continued_or_branched_from(api, actor, client):
         assert "Whisper." not in asked.instructions
 
 
+def test_an_earlier_answer_can_be_sent_by_reference(api, actor, client, person):
+    name = upload(api, agent := actor().says("One.", "Two."))
+    with client.responses.stream(model=name, input=GO) as stream:
+        output = stream.get_final_response().output
+    references = [{"type": "item_reference", "id": each.id} for each in output]
+    given = [*GO, *references, {"role": "user", "content": "More."}]
+
+    assert respond(client, name, given) == "Two."
+    refused = person().post("/v1/responses", json={"model": "demo", "input": given})
+
+    assert agent.requests[1].assistant_texts == ["One."]
+    assert agent.requests[1].user_texts == ["Go.", "More."]
+    assert (refused.status_code, refused.json()["error"]["param"]) == (404, "input[2]")
+
+
 def test_a_response_that_is_not_to_be_stored_cannot_be_read_again(client):
     response = client.responses.create(model="demo", input="Go.", store=False)
 
@@ -359,6 +374,8 @@ def user(*parts):
         ({"n": 2}, "n"),
         ({"stop": ["."]}, "stop"),
         ({"logprobs": True}, "logprobs"),
+        ({"web_search_options": {}}, "web_search_options"),
+        ({"prompt_cache_options": {"prewarm": True}}, "prompt_cache_options"),
         ({"made_up": 1}, "made_up"),
         ({"model": "nobody"}, "model"),
         ({"stream": "yes"}, "stream"),

@@ -3,7 +3,7 @@
 import base64
 import io
 import mimetypes
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, NamedTuple, Self
 from urllib.parse import unquote_to_bytes
 
@@ -35,6 +35,8 @@ NEUTRAL: dict[str, tuple[Any, ...]] = {
 OWN_TOOLS = "an agent calls the tools in its own file."
 _ADVICE = {
     **dict.fromkeys(("tools", "tool_choice", "functions", "function_call"), OWN_TOOLS),
+    "web_search_options": OWN_TOOLS,
+    "prompt_cache_options": "`prewarm` would run the whole team.",
     "n": "a run has one result.",
     "conversation": "use previous_response_id.",
 }
@@ -69,6 +71,7 @@ def _text_as_part(content: Any) -> Any:
 
 class OpenAiMessage(Shape):
     type: str = "message"
+    id: str | None = Field(default=None, max_length=200)
     role: str | None = None
     content: Annotated[
         list[OpenAiPart],
@@ -117,7 +120,7 @@ class Request(Shape):
             param = "".join(path).removeprefix(".")[:200] or None
             raise Invalid(f"{param or 'The body'}: {problem['msg']}.", param=param) from None
         for name, value in (request.model_extra or {}).items():
-            if value and name not in IGNORED and value not in NEUTRAL.get(name, ()):
+            if not _may_be_ignored(name, value):
                 raise unsupported(name[:200], _ADVICE.get(name, "leave it out."))
         return request
 
@@ -133,7 +136,15 @@ class Request(Shape):
         )
 
 
-def read_conversation(given: Sequence[OpenAiMessage], param: str) -> Conversation:
+def _may_be_ignored(name: str, value: Any) -> bool:
+    if name == "web_search_options":  # An empty object turns the search on.
+        return value is None
+    if name == "prompt_cache_options":  # A caller that only warms a cache expects no run.
+        return not (isinstance(value, dict) and value.get("prewarm"))
+    return not value or name in IGNORED or value in NEUTRAL.get(name, ())
+
+
+def read_conversation(given: Iterable[OpenAiMessage], param: str) -> Conversation:
     system_texts: list[str] = []
     messages: list[Message] = []
     for index, each in enumerate(given):

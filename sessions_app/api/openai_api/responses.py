@@ -1,6 +1,8 @@
 """The Responses API. A response is a run, and `previous_response_id` continues its session."""
 
 import json
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
 from typing import Annotated, Any, Literal
 
@@ -18,6 +20,7 @@ from sessions_app.runs import progress, results
 from sessions_app.wire.answers import Open
 
 PREFIX = "resp_"
+_MESSAGE_PREFIX, _REASONING_PREFIX = "msg_", "rs_"
 _STATUSES = {
     "queued": "queued",
     "running": "in_progress",
@@ -85,6 +88,28 @@ def find(user: User, response_id: str, needed: Level = Level.READ) -> Dispatch:
     return run
 
 
+def resolve_references(user: User, items: list[OpenAiMessage]) -> Iterator[OpenAiMessage]:
+    """Clients such as Vercel's AI SDK send the id of an earlier answer in place of its text."""
+    for index, item in enumerate(items):
+        item_id = item.id or ""
+        if item.type != "item_reference":
+            yield item
+        elif item_id.startswith(_REASONING_PREFIX):
+            yield OpenAiMessage(type="reasoning")
+        elif (answer := _stored_answer(user, item_id)) is not None:
+            yield OpenAiMessage.model_validate({"role": "assistant", "content": answer})
+        else:
+            param = f"input[{index}]"
+            raise NotFound(f"{param}: no stored response has the item {item_id!r}.", param=param)
+
+
+def _stored_answer(user: User, item_id: str) -> str | None:
+    with suppress(NotFound):
+        run = find(user, item_id.removeprefix(_MESSAGE_PREFIX))
+        return run.result if run.state == Dispatch.State.COMPLETED else None
+    return None
+
+
 class ResponseFormat:
     """Progress is the summary of a reasoning item, which comes before the message."""
 
@@ -93,7 +118,8 @@ class ResponseFormat:
         self._parameters = request_of(run["id"]).parameters
         self._numbers = count()
         self._streamed: list[str] = []
-        self._in_summary = {"item_id": f"rs_{run['id']}", "output_index": 0, "summary_index": 0}
+        item_id = _REASONING_PREFIX + run["id"]
+        self._in_summary = {"item_id": item_id, "output_index": 0, "summary_index": 0}
 
     def whole(self, run: Json) -> Json:
         has_ended = run["finished_at"] is not None
@@ -176,7 +202,7 @@ class ResponseFormat:
 
     def _message(self, text: str) -> Json:
         return {
-            "id": f"msg_{self._run['id']}",
+            "id": _MESSAGE_PREFIX + self._run["id"],
             "type": "message",
             "role": "assistant",
             "status": "completed",

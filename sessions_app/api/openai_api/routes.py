@@ -119,7 +119,9 @@ def create_response(request: ApiRequest) -> Json:
     if asked.background and asked.store is False:
         raise Invalid("A background response must be stored, or nobody can read it.", param="store")
     _find_agent(request, asked.model)
-    conversation = read_conversation(asked.input, "input")
+    conversation = read_conversation(
+        responses.resolve_references(request.user, asked.input), "input"
+    )
     previous_id = asked.previous_response_id
     previous = _previous_run(request, previous_id) if previous_id else None
     inherited = responses.request_of(previous.id).system_text if previous else ""
