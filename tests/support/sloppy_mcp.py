@@ -16,6 +16,7 @@ class SloppyMcp(ThreadingHTTPServer):
         self.instructions, self.sessions, self.calls = "", set(), []
         self.status = None  # Every request is refused with this.
         self.expired_status = 404
+        self.pages = {}  # By cursor, the `result` or `error` of a listing, in place of `tools`.
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
@@ -45,7 +46,9 @@ class _Handler(BaseHTTPRequestHandler):
         if "id" not in request:
             return self.answer(202)
         if request["method"] == "tools/list":
-            return self.answer(200, [{"id": request["id"], "result": {"tools": mcp.tools}}])
+            cursor = request.get("params", {}).get("cursor")
+            page = mcp.pages.get(cursor, {"result": {"tools": mcp.tools}})
+            return self.answer(200, [{"id": request["id"], **page}])
         mcp.calls.append(arguments := request["params"]["arguments"])
         if "status" in arguments:
             return self.answer(arguments["status"])

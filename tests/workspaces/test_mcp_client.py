@@ -13,6 +13,7 @@ from files.workspace.process import Command
 from omnigent.core.abort import Abort, Aborted
 from omnigent.core.errors import Invalid, Unavailable
 from runners.tools.runtime.mcp_client import Endpoint, Server
+from tests.support.sloppy_mcp import SloppyMcp
 from tests.support.waiting import until
 
 SCRIPT = str(Path(__file__).parents[1] / "support/mcp_server.py")
@@ -94,3 +95,23 @@ def test_http_sends_its_headers_and_is_private_to_trusted_agents(connect):
             process.kill()
     with pytest.raises(Unavailable, match="MCP server test"):
         call(server, "count")
+
+
+def page(name, **more):
+    return {"result": {"tools": [{"name": name, "inputSchema": {"type": "object"}}], **more}}
+
+
+@pytest.mark.parametrize(
+    ("second", "names"),
+    [
+        (page("b"), ["a", "b"]),
+        (page("a", nextCursor=""), ["a"]),
+        ({"error": {"code": -32602, "message": "Invalid cursor"}}, ["a"]),
+    ],
+)
+def test_an_empty_cursor_is_followed_and_may_also_mean_the_end(connect, second, names):
+    with SloppyMcp() as mcp:
+        mcp.pages = {None: page("a", nextCursor=""), "": second}
+        listing = connect(Endpoint(mcp.url, {}, trusted=True)).listing(Abort())
+
+    assert [tool.name for tool in listing.tools] == names

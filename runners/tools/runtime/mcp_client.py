@@ -66,17 +66,10 @@ class Server:
 
     def listing(self, abort: Abort) -> Listing:
         async def list_all(connection: _Connection, client: "Client") -> Listing:
-            found, cursor, changes = list[ToolSchema](), None, connection.tool_changes
-            while len(found) <= MAX_TOOLS:
-                page = await client.list_tools(cursor=cursor)
-                found += [
-                    ToolSchema(t.name, t.description or "", t.input_schema) for t in page.tools
-                ]
-                if not (cursor := page.next_cursor):
-                    listing = Listing(found, self._redacted(client.instructions or ""))
-                    connection.listings = {changes: listing}
-                    return listing
-            raise ValueError(f"it lists more than {MAX_TOOLS} tools")
+            changes = connection.tool_changes
+            listing = Listing(await _all_tools(client), self._redacted(client.instructions or ""))
+            connection.listings = {changes: listing}
+            return listing
 
         known = _connections.get(self.key)
         listing = known and known.listings.get(known.tool_changes)
@@ -291,6 +284,29 @@ class _Connection:
 
 _lock = threading.RLock()
 _connections: dict[Hashable, _Connection] = {}
+
+
+async def _all_tools(client: "Client") -> list[ToolSchema]:
+    """An empty cursor is valid, but some servers mean the end by it. They then fail, or repeat."""
+    from mcp import MCPError
+
+    found: dict[str, ToolSchema] = {}
+    cursor, followed = None, set[str | None]()
+    while cursor not in followed:  # The last page has None, which the first was asked with.
+        followed.add(cursor)
+        try:
+            page = await client.list_tools(cursor=cursor)
+        except MCPError:
+            if cursor == "":
+                break
+            raise
+        found |= {
+            t.name: ToolSchema(t.name, t.description or "", t.input_schema) for t in page.tools
+        }
+        if len(found) > MAX_TOOLS:
+            raise ValueError(f"it lists more than {MAX_TOOLS} tools")
+        cursor = page.next_cursor
+    return list(found.values())
 
 
 async def _fix_listings(message: Any, call_next: Callable[[Any], Awaitable[Json]]) -> Json:
