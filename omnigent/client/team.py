@@ -106,9 +106,6 @@ class Team:
         member.become("running", None)
         return member
 
-    def title_of(self, session_id: str) -> str:
-        return self._members[session_id].title if session_id in self._members else "A sub-agent"
-
     def hear(self, event: Json) -> Member | None:
         """Take in an event, and give the member whose state it changed."""
         member = self._members.get(event.get("conversation_id", ""))

@@ -1,1 +1,1 @@
-"""Metrics and health checks."""
+"""Metrics, traces, health checks and the stored model requests."""
