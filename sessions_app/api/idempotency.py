@@ -18,9 +18,11 @@ from typing import Any, cast
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.http import HttpResponse, QueryDict
+from django.utils.crypto import salted_hmac
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from omnigent.core import encryption
 from omnigent.core.db import one_transaction, release_connection, write_tx
 from omnigent.core.errors import Conflict, Invalid, Refusal
 from sessions_app.api.rendering import FastJsonRenderer
@@ -37,18 +39,18 @@ def once(request: Request, handle: Callable[[], Response]) -> HttpResponse:
     user = cast(User, request.user)
     if not re.fullmatch(r"[ -~]{1,255}", key := request.META[HEADER]):
         raise Invalid("Idempotency-Key must be 1 to 255 printable ASCII characters.")
-    digest, deadline = digest_of(request), time.monotonic() + MAX_WAIT_SECONDS
+    plain_hash, deadline = _plain_hash(request), time.monotonic() + MAX_WAIT_SECONDS
     stored = Receipt.objects.filter(user=user, key=key)
     while True:
         if (first := stored.first()) is None:
-            attempt = _Attempt(Receipt(user=user, key=key, digest=digest))
+            attempt = _Attempt(Receipt(user=user, key=key, digest=_keyed(plain_hash)))
             try:
                 return attempt.run(handle)
             except Exception:
                 # A concurrent request with this key may have taken the key or a unique name.
                 if attempt.committed or (first := stored.first()) is None:
                     raise
-        if first.digest != digest:
+        if _is_another_request(first.digest, plain_hash):
             raise Conflict(
                 "This Idempotency-Key was used for another request. Choose a new key.",
                 code="idempotency_key_reused",
@@ -116,6 +118,25 @@ class _Attempt:
 
 
 def digest_of(request: Request) -> str:
+    """Identifies a request, in a form that is safe to store."""
+    return _keyed(_plain_hash(request))
+
+
+def _keyed(plain_hash: str) -> str:
+    """A body may hold a secret, which anyone with the database could guess from a plain hash."""
+    mac = salted_hmac("request digest", plain_hash, algorithm="sha256").hexdigest()
+    return f"{encryption.current_key_id()}:{mac[:40]}"
+
+
+def _is_another_request(stored_digest: str, plain_hash: str) -> bool:
+    key_id, is_keyed, _ = stored_digest.partition(":")
+    if not is_keyed:  # The first release stored the plain hash.
+        return stored_digest != plain_hash
+    # After a key rotation the two cannot be compared, and a retry must still get its answer.
+    return key_id == encryption.current_key_id() and stored_digest != _keyed(plain_hash)
+
+
+def _plain_hash(request: Request) -> str:
     """Hashes the parsed request, because a retry may change the boundary or the key order."""
     body = dict(request.data.lists()) if isinstance(request.data, QueryDict) else request.data
     parsed = [request.path, dict(request.query_params.lists()), body or None]
