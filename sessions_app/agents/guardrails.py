@@ -6,6 +6,11 @@ from sessions_app.agents.section import Section
 from sessions_app.agents.spec import AgentSpec, PolicySpec
 
 PROMPT_POLICY = "omnigent.policies.builtins.prompt.prompt_policy"
+# Webhooks, clients and policies take these as facts. Other `omnigent.` labels stay allowed,
+# because a policy's condition may depend on one.
+SERVER_LABELS = {
+    f"omnigent.{name}" for name in ("closed", "instruction", "launch", "schedule_id", "trigger_id")
+}
 
 
 def read_guardrails(agent: Section, *, bundle: bool) -> dict[str, Any]:
@@ -56,7 +61,9 @@ def _labels(block: Section) -> dict[str, Any]:
             allowed[label] = labels.section(label).strings("values")
         else:
             value = labels.get(label)
-        if value is not None:
+        if label in SERVER_LABELS:
+            labels.warn((label,), "is ignored, because only the server sets it")
+        elif value is not None:
             if allowed.get(label) and value not in allowed[label]:
                 raise labels.refusal(label, "starts with a value that is not among its values")
             initial[label] = value

@@ -181,6 +181,13 @@ policies:
     assert spec.ask_timeout == 30
 
 
+def test_a_file_cannot_claim_that_a_schedule_started_its_session():
+    loaded = load(single(labels={"omnigent.schedule_id": "nightly", "omnigent.ui": "chat"}))
+    assert loaded.spec.labels == {"omnigent.ui": "chat"}
+    (warning,) = loaded.warnings
+    assert "omnigent.schedule_id is ignored" in warning
+
+
 def test_switches():
     keys = {"async": True, "async_enabled": False, "agent_session_sharing": "public"}
     spec = spec_of(single(coordination=True, limits={"max_depth": 2}, **keys))
