@@ -91,8 +91,7 @@ class _AgentReader:
         spec = self.settings(block, name, parent)
         executor = spec.executor
         if parent and executor.model is None:
-            executor = executor.with_endpoint_of(parent.executor)
-            executor = executor.model_copy(update={"model": parent.executor.model})
+            executor = executor.with_model_of(parent.executor)
         elif parent and _has_own_endpoint(parent.executor) and _uses_default_endpoint(executor):
             block.warn(
                 "executor",

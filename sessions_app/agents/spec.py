@@ -95,6 +95,12 @@ class Executor(FrozenModel):
         }
         return self.model_copy(update=inherited)
 
+    def with_model_of(self, parent: "Executor | None") -> "Executor":
+        """An executor with no model runs its parent's."""
+        if self.model or parent is None:
+            return self
+        return self.with_endpoint_of(parent).model_copy(update={"model": parent.model})
+
 
 class FunctionTool(FrozenModel):
     """A Python function: imported by `callable`, or run by the API client if that is None."""

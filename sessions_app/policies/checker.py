@@ -201,6 +201,8 @@ class PolicyChecker:
         session = self._handle.session
         executor = session.spec(self._version).executor
         model = model or self._model or session.model_override
+        if executor.harness == DEFAULT and model:  # The model's name chooses the provider.
+            executor = executor.model_copy(update={"model": model})
         with suppress(Refusal):  # Then the turn fails with it, when it asks the model.
             resolved = resolution.resolve(executor, session.agent, session.owner_id, self._version)
             is_chosen = model and (model, executor.harness) != (DEFAULT, DEFAULT)

@@ -44,9 +44,8 @@ def priced(
 
 
 def given_price(executor: Executor, model: str) -> Price | None:
-    """The price that the provider's settings give, or else the agent file."""
-    own = executor.prices if isinstance(executor, ResolvedExecutor) else {}
-    return own.get(model) or own.get("*") or executor.price
+    """The price that comes before the bundled list, if there is one."""
+    return executor.price_of(model) if isinstance(executor, ResolvedExecutor) else executor.price
 
 
 def server_pays(executor: Executor) -> bool:

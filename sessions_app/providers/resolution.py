@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from django.contrib.auth.models import User
@@ -65,9 +66,18 @@ def resolve(
         "max_iterations": ceilings.apply("max_iterations", executor.max_iterations)
     }
     if prices.server_pays(resolved):
-        changes["price_is_for_named_models"] = agent.owner_id != user_id
-        if not agent.definition(version).trusted:
+        definition = agent.definition(version)
+        if not definition.trusted:
             changes |= billing.without_admin_only_keys(resolved)
+        elif executor.price and agent.owner_id != user_id:
+            covered = set(billing.models_priced_at(executor.price, definition.spec))
+            if DEFAULT in covered:
+                unchosen = executor.model_copy(update={"model": DEFAULT})
+                with suppress(NotConfigured):
+                    covered.add(
+                        _resolve(unchosen, agent.owner_id, user_id, lambda: definition).model
+                    )
+            changes["priced_models"] = frozenset(covered - {None} if executor.model else covered)
     return resolved.model_copy(update=changes)
 
 

@@ -13,10 +13,20 @@ class ResolvedExecutor(Executor):
     is_stored: bool = False
     may_be_private: bool = False  # Its address was set by an admin.
     has_web_search: bool = True
-    price_is_for_named_models: bool = False  # An admin's price, in a session that is not theirs.
+    # Set if `price` is an admin's, in a session that is not theirs: the models that it covers.
+    # With None among them, it covers whatever a program picks by itself.
+    priced_models: frozenset[str | None] | None = None
+
+    def price_of(self, model: str) -> Price | None:
+        """The price that the provider's settings give, or else the agent file."""
+        is_covered = self.priced_models is None or self.priced_models & {model, None}
+        return (
+            self.prices.get(model) or self.prices.get("*") or (self.price if is_covered else None)
+        )
 
     def with_model(self, model: str | None) -> "ResolvedExecutor":
         """For a model that a session or a message chooses."""
-        is_named = model in (self.model, *self.fallback_models)
-        price = None if self.price_is_for_named_models and not is_named else self.price
-        return self.model_copy(update={"model": model, "price": price})
+        covered = (
+            self.priced_models - {None} if model and self.priced_models else self.priced_models
+        )
+        return self.model_copy(update={"model": model, "priced_models": covered})
