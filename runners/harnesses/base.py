@@ -228,6 +228,7 @@ def total_usage(usages: Sequence[TokenUsage]) -> TokenUsage:
         cache_read_tokens=sum(usage.cache_read_tokens for usage in usages),
         cache_write_tokens=sum(usage.cache_write_tokens for usage in usages),
         cost_usd=sum(costs) if costs else None,
+        estimated=any(usage.estimated for usage in usages),
     )
 
 

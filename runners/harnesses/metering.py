@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 
 from django.utils import timezone
@@ -9,10 +10,9 @@ from django.utils import timezone
 from omnigent.core.abort import Abort, Aborted
 from omnigent.core.db import TRANSIENT_DB_ERRORS, release_connection
 from runners.harnesses import token_estimates
-from runners.harnesses.base import Answer, Harness, Listener, ModelError, Request
+from runners.harnesses.base import Answer, Harness, Listener, ModelError, Output, Request
 from sessions_app.agents.spec import Executor
 from sessions_app.models.usage import TokenUsage
-from sessions_app.providers import prices
 from sessions_app.usage import caps, ledger
 
 
@@ -32,11 +32,9 @@ class Meter:
     def charge(self, usages: Sequence[TokenUsage], started_at: datetime) -> None:
         self.record(usages, started_at)
 
-    def record(
-        self, usages: Sequence[TokenUsage], started_at: datetime, *, estimated: bool = False
-    ) -> None:
+    def record(self, usages: Sequence[TokenUsage], started_at: datetime) -> None:
         """Add calls to the ledger, but not to any session's totals."""
-        ledger.record(self.user_id, usages, started_at, estimated=estimated, **self._fields)
+        ledger.record(self.user_id, usages, started_at, **self._fields)
 
     def before_request(self, executor: Executor, earlier: Sequence[TokenUsage] = ()) -> None:
         """A harness that sends several requests calls this too, and hands over their usage."""
@@ -49,36 +47,51 @@ class Meter:
     def attempt(
         self, harness: Harness, request: Request, listener: Listener, abort: Abort
     ) -> Answer:
+        """Run `harness`. Whatever the provider does not report is estimated."""
         self.before_request(request.executor)
+        # A program's host makes its own estimates, and a script costs nothing.
+        may_estimate = not request.host and request.executor.harness != "scripted"
         try:
             answer = harness(request, _CountingListener(listener, self), abort)
         except ModelError as error:
-            if error.failed_attempts:
-                self.charge(error.failed_attempts, self._sent_at or timezone.now())
-            elif self.received_bytes or error.code == "timeout":
+            if usages := error.failed_attempts:
+                if may_estimate:
+                    usages = [*usages[:-1], self._fill_in(request, usages[-1])]
+                self.charge(usages, self._sent_at or timezone.now())
+            elif may_estimate and (self.received_bytes or error.code == "timeout"):
                 self._record_estimate(request)
             raise
         except Aborted:
-            self._record_estimate(request)
+            if may_estimate:
+                self._record_estimate(request)
             raise
-        if not request.host and not (answer.usage.input_tokens or answer.usage.cost_usd):
-            self._record_estimate(request)
+        if may_estimate and not answer.usage.input_tokens:
+            return replace(answer, usage=self._fill_in(request, answer.usage, answer.output))
         return answer
 
-    def _record_estimate(self, request: Request) -> None:
-        """For a request that is billed with no report: it was cut short, or none is given."""
-        executor = request.executor
-        if self._sent_at is None or executor.harness == "scripted":
-            return
-        usage = TokenUsage(
-            executor.provider or executor.harness,
-            executor.model or executor.harness,
-            token_estimates.estimate_request(request),
-            self.received_bytes // token_estimates.BYTES_PER_TOKEN,
-        )
+    def record_unfinished(self, usages: Sequence[TokenUsage]) -> None:
+        """Add the calls of work that has stopped to the ledger. Never hides why it stopped."""
         with suppress(*TRANSIENT_DB_ERRORS):
-            self.record([prices.priced(executor, usage)], self._sent_at, estimated=True)
+            self.record(usages, self._sent_at or timezone.now())
         release_connection()
+
+    def _fill_in(
+        self, request: Request, reported: TokenUsage, output: Sequence[Output] = ()
+    ) -> TokenUsage:
+        read = token_estimates.estimate_request(request)
+        written = max(self._received_tokens, token_estimates.estimate_history(output))
+        return token_estimates.fill_in(request.executor, reported, read, written)
+
+    def _record_estimate(self, request: Request) -> None:
+        """For a request that was cut short before any report."""
+        if self._sent_at:
+            read = token_estimates.estimate_request(request)
+            usage = token_estimates.estimated_usage(request.executor, read, self._received_tokens)
+            self.record_unfinished([usage])
+
+    @property
+    def _received_tokens(self) -> int:
+        return self.received_bytes // token_estimates.BYTES_PER_TOKEN
 
 
 class _CountingListener:

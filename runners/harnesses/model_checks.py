@@ -142,11 +142,12 @@ def _streaming(answer: Answer, pieces: int) -> Finding:
 def _usage(answer: Answer) -> Finding:
     usage = answer.usage
     detail = f"{usage.input_tokens} tokens in, {usage.output_tokens} out"
-    if not (usage.input_tokens and usage.output_tokens):
+    if usage.estimated or not (usage.input_tokens and usage.output_tokens):
         hint = (
-            "Budgets cannot count this model. The server must honor stream_options.include_usage."
+            "Budgets cannot count this model exactly. "
+            "The server must honor stream_options.include_usage."
         )
-        return Finding("usage", detail, hint)
+        return Finding("usage", "the tokens were not reported in full", hint)
     if usage.cost_usd is None:
         return Finding("usage", f"{detail}; no price, so a cost limit needs executor.price")
     return Finding("usage", f"{detail}, ${usage.cost_usd:.6f}")

@@ -25,6 +25,7 @@ class TokenUsage:
     cache_write_tokens: int = 0
     cost_usd: float | None = None
     server_pays: bool = field(default=False, compare=False)
+    estimated: bool = False  # In whole or in part, because the provider did not count it.
 
 
 class Usage(models.Model):

@@ -60,6 +60,17 @@ def test_an_attempt_that_fails_after_reporting_usage_is_counted(api, actor, cut_
     assert used["input_tokens"] == (1007 if outcome == "idle" else 3000)
 
 
+def test_a_stream_that_breaks_is_billed_for_output_that_it_had_not_counted_yet(api, actor):
+    agent = actor(executor={"harness": "anthropic"})
+    agent.says(Reply("four" * 1000, usage=(50, 0), cut=True), Reply("Whole.", usage=(7, 5)))
+    session = api.start(agent.file)
+
+    session.ask("Go.")
+
+    used = session.get()["usage_by_model"][agent.model_name]
+    assert (used["input_tokens"], used["output_tokens"]) == (57, 1005)
+
+
 @pytest.mark.parametrize(
     "reply",
     [

@@ -10,30 +10,30 @@ from runners.harnesses.base import Request
 from runners.harnesses.programs.events import ModelRequested
 from runners.harnesses.programs.gateway import Gateway
 from sessions_app.agents.spec import Executor
-from tests.support.model import Reply
+from tests.support.model import Reply, call
 
 KEY = "the-real-key"
-BODY = {
-    "model": "m",
-    "max_tokens": 10,
-    "stream": True,
-    "messages": [{"role": "user", "content": "Hi"}],
-}
+BODY = {"model": "m", "max_tokens": 10, "stream": True}
+PRICE = {"input": 1, "output": 1}
 
 
 @pytest.fixture
 def send(model):
     """Sends one request as Claude Code would. Gives the response and the gateway's reports."""
 
-    def run(path="/v1/messages", header="", hang_up=False):
+    def run(path="/v1/messages", header="", hang_up=False, harness="claude-sdk", text="Hi"):
         reports = []
 
         def post(event):
             event.go.set() if isinstance(event, ModelRequested) else reports.append(event)
 
-        executor = Executor(harness="claude-sdk", model="m", base_url=model.url, api_key=KEY)
+        executor = Executor(
+            harness=harness, model="m", base_url=model.url, api_key=KEY, price=PRICE
+        )
         gateway = Gateway(Request(executor, "", [], trusted=True), post, Abort())
-        body, header = json.dumps(BODY), header.format(token=gateway.token)
+        key = "input" if path == "/v1/responses" else "messages"
+        body = json.dumps(BODY | {key: [{"role": "user", "content": text}]})
+        header = header.format(token=gateway.token)
         head = f"POST {path} HTTP/1.1\r\nx-api-key: {gateway.token}\r\n{header}"
         program, served = socket.socketpair()
         with program, served:
@@ -75,3 +75,43 @@ def test_the_key_is_not_put_inside_other_text(model, send):
 
     (asked,) = model.requests("m")
     assert asked.headers["Authorization"] == f"Bearer {KEY}"
+
+
+@pytest.mark.parametrize("path", ["/v1/messages", "/v1/responses", "/v1/chat/completions"])
+def test_an_answer_with_no_usage_is_estimated_with_its_arguments(model, send, path):
+    model.script("m", Reply(calls=[call("write", {"text": "four" * 1000})], usage=(0, 0)))
+
+    _, (report,) = send(path, harness="acp", text="word " * 4000)
+
+    assert report.usage.estimated
+    assert report.usage.input_tokens == pytest.approx(5000, abs=50)
+    assert report.usage.output_tokens == pytest.approx(1000, abs=20)
+    assert report.usage.cost_usd == pytest.approx(0.006, rel=0.02)
+
+
+def test_a_stream_that_breaks_is_billed_for_the_arguments_so_far(model, send):
+    opening = {"type": "message_start", "message": {"usage": {"input_tokens": 700}}}
+    block = {"type": "content_block_start", "index": 0, "content_block": {"type": "tool_use"}}
+    piece = {"type": "content_block_delta", "index": 0, "delta": {"partial_json": "four" * 100}}
+    model.script("m", Reply(events=[opening, block, piece, piece], cut=True))
+
+    _, (report,) = send()
+
+    assert (report.usage.input_tokens, report.usage.output_tokens) == (700, 200)
+
+
+def test_an_encoded_file_is_not_estimated_as_text(model, send):
+    model.script("m", Reply("A cat.", usage=(0, 0)))
+
+    _, (report,) = send(text="data:image/png;base64," + "iVBO/w+K" * 10_000)
+
+    assert report.usage.input_tokens == pytest.approx(1600, abs=50)
+
+
+def test_a_refused_request_costs_nothing(model, send):
+    model.script("m", Reply("Busy.", status=529))
+
+    _, (report,) = send()
+
+    assert report.failure.status == 529
+    assert report.usage is None

@@ -276,6 +276,19 @@ def test_an_answer_that_comes_with_no_usage_is_still_charged(user, agent):
     assert row["estimated"] == "True"
 
 
+def test_an_answer_with_no_usage_counts_its_arguments_against_the_budget(user, agent):
+    long_call = call("sys_timer_cancel", {"timer_id": "four" * 1000})
+    unreported = agent(limits={"max_cost_usd": 0.01}).always(Reply(calls=[long_call], usage=(0, 0)))
+    session = user.start(unreported.file)
+    session.send("Go.")
+
+    paused(session)
+
+    (row,) = exported(user)
+    assert int(row["output_tokens"]) == pytest.approx(1000, abs=20)
+    assert len(unreported.requests) == 1
+
+
 def test_a_refused_request_is_not_charged_for_the_text_of_the_one_before(api, user, agent):
     searching = agent()
     path = f"/v1/providers/{searching.executor['auth']['name']}"

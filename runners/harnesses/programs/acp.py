@@ -55,7 +55,7 @@ def _run_program(launch: Launch) -> TokenUsage | None:
         resumed = _open(peer, launch, capabilities)
         parts = launch.saved.instructions_message(resumed) + launch.saved.prompt(resumed)
         prompt = [_block(part, capabilities.get("promptCapabilities") or {}) for part in parts]
-        turn.prompted = True
+        turn.prompted = launch.may_bypass_gateway = True
         result = peer.request("session/prompt", sessionId=launch.saved.id, prompt=prompt)
         turn.end_message()
     if (reason := result.get("stopReason")) != "end_turn":
@@ -65,6 +65,8 @@ def _run_program(launch: Launch) -> TokenUsage | None:
     fresh, out, read, written = (
         usage.get(f"{kind}Tokens") or 0 for kind in ("input", "output", "cachedRead", "cachedWrite")
     )
+    if not (fresh or read or written):  # Some agents report zeros, and every call has input.
+        return None
     model = executor.model or executor.harness
     return priced(executor, TokenUsage("acp", model, fresh + read + written, out, read, written))
 

@@ -4,7 +4,7 @@ import json
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler
 from socket import socket
 from types import ModuleType
@@ -15,11 +15,13 @@ from django.utils import timezone
 
 from omnigent.core import addresses
 from omnigent.core.abort import Abort, Aborted
-from omnigent.core.text import Json, from_json
+from omnigent.core.text import Json, from_json, to_json
+from runners.harnesses import token_estimates
 from runners.harnesses.base import Attempt, ModelError, Request, SilentListener
-from runners.harnesses.models import chat, messages, replies, responses, transport
+from runners.harnesses.models import chat, messages, responses, transport
 from runners.harnesses.models.endpoint import Endpoint, Vendor, endpoint_for
 from runners.harnesses.models.errors import provider_error, redact, request_id
+from runners.harnesses.models.replies import Reply, Tokens, priced_usage
 from runners.harnesses.programs.events import Event, ModelAnswered, ModelRequested
 from sessions_app.models.usage import TokenUsage
 from sessions_app.providers import environment
@@ -68,6 +70,44 @@ class Gateway:
                     items[at] = old if item == old else item
         self._previous = sent
         return sent
+
+
+@dataclass
+class _Bill:
+    """What is known of one request's cost. It grows as the answer arrives."""
+
+    request: Request
+    endpoint: Endpoint
+    sent: Json
+    reader: Any  # A parser from `ROUTES`. None if the request is not a model call.
+    reported: Json = field(default_factory=dict)
+    generated_bytes: int = 0
+    reply: Reply | None = None
+    is_complete: bool = False
+    is_abandoned: bool = False  # We stopped waiting, and the provider may have gone on.
+
+    def count(self, events: Iterator[Json]) -> Iterator[Json]:
+        for event in events:
+            self.generated_bytes += token_estimates.generated_bytes(event)
+            yield event
+
+    def usage(self) -> TokenUsage | None:
+        """What the provider reported, with an estimate for the rest. None if nothing is owed."""
+        has_begun = self.is_complete or self.is_abandoned or self.reported or self.generated_bytes
+        if self.reader is None or not has_begun:
+            return None
+        tokens = Tokens()
+        with suppress(TypeError, AttributeError):  # A malformed report counts as none.
+            tokens = self.reply.tokens if self.reply else self.reader.tokens(self.reported)
+        usage = priced_usage(self.request, self.endpoint, tokens)
+        if self.is_complete and usage.input_tokens:
+            return usage
+        written = max(
+            self.generated_bytes // token_estimates.BYTES_PER_TOKEN,
+            token_estimates.estimate_history(self.reply.output if self.reply else ()),
+        )
+        read = token_estimates.estimate_json(self.sent)
+        return token_estimates.fill_in(self.request.executor, usage, read, written)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -129,6 +169,7 @@ class _Handler(BaseHTTPRequestHandler):
             for name, value in httpx2.Headers(self.headers.items()).items()
             if name not in HOP_HEADERS
         }
+        bill = _Bill(request, endpoint, attempt.body, reader)
         try:
             with transport.http_client(endpoint.public_only).stream(
                 "POST",
@@ -138,14 +179,19 @@ class _Handler(BaseHTTPRequestHandler):
                 timeout=transport.request_timeout(request),
             ) as response:
                 attempt.request_id = request_id(response.headers, endpoint)
-                self._relay(request, endpoint, response, reader)
+                self._relay(response, bill)
         except httpx2.HTTPError as error:
+            bill.is_abandoned = isinstance(error, httpx2.ReadTimeout)
             raise transport.connection_error(endpoint, error) from None
+        except Aborted:
+            bill.is_abandoned = True
+            raise
+        finally:
+            self._usage = bill.usage()
 
-    def _relay(
-        self, request: Request, endpoint: Endpoint, response: httpx2.Response, reader: Any
-    ) -> None:
-        """Pass the answer on, and keep its cost in `_usage`."""
+    def _relay(self, response: httpx2.Response, bill: _Bill) -> None:
+        """Pass the answer on, and add it to `bill`."""
+        request, endpoint = bill.request, bill.endpoint
         self.send_response_only(response.status_code)
         for name, value in response.headers.items():
             if name not in (*HOP_HEADERS, "content-encoding", "set-cookie"):
@@ -159,22 +205,18 @@ class _Handler(BaseHTTPRequestHandler):
             with suppress(ValueError):
                 text = json.loads(text)
             raise provider_error(request, endpoint, text, response.status_code)
-        if reader is None:
-            return self._write(response.read())
-        usage: Json = {}
-        reply = None
-        try:
-            if "event-stream" in response.headers.get("content-type", ""):
-                relayed = self._relay_events(response)
-                events = transport.decode_events(relayed, request, endpoint, usage)
-                reply = reader.read(events, SilentListener(), "")
-            else:
-                self._write(response.read())
-                usage = response.json().get("usage") or {}
-        finally:  # A stream that fails is billed for what it had reported.
-            if reply or usage:
-                tokens = reply.tokens if reply else reader.tokens(usage)
-                self._usage = replies.priced_usage(request, endpoint, tokens)
+        if bill.reader and "event-stream" in response.headers.get("content-type", ""):
+            relayed = self._relay_events(response)
+            events = transport.decode_events(relayed, request, endpoint, bill.reported)
+            bill.reply = bill.reader.read(bill.count(events), SilentListener(), "")
+            bill.is_complete = bill.reply is not None
+            return
+        self._write(response.read())
+        if bill.reader:
+            bill.is_complete, answer = True, response.json()
+            bill.reported = answer.get("usage") or {}
+            output = answer.get("output") or answer.get("content") or answer.get("choices")
+            bill.generated_bytes = len(to_json(output).encode(errors="replace"))
 
     def _relay_events(self, response: httpx2.Response) -> Iterator[httpx2.ServerSentEvent]:
         for event in httpx2.EventSource(response, transport.MAX_EVENT_BYTES):

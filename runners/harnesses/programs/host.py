@@ -8,12 +8,21 @@ from concurrent.futures import wait
 from files.workspace.access import Workspace
 from omnigent.core.abort import Abort
 from omnigent.core.text import Json, clean, cut, to_json
-from runners.harnesses.base import Answer, Entry, Listener, Request, ToolOutput
+from runners.harnesses.base import (
+    Answer,
+    Entry,
+    Listener,
+    ModelError,
+    Request,
+    ToolOutput,
+    total_usage,
+)
 from runners.harnesses.programs.events import Exited, PendingCall, ProgramToolResult
 from runners.harnesses.programs.launch import Driver, Launch
 from runners.harnesses.programs.step import MAX_OUTPUT_CHARS, Step
 from sessions_app.models import CallOutcome
 from sessions_app.models.usage import TokenUsage
+from sessions_app.providers.prices import priced
 
 BLOCKED_SECONDS = 2
 STILL_RUNNING = "The tool is still running, and the agent has moved on."
@@ -25,6 +34,7 @@ class Host:
         self._launch: Launch | None = None
         self._pending: dict[str, PendingCall] = {}
         self._zero_usage: TokenUsage | None = None  # For a step with no model request.
+        self._estimates: list[TokenUsage] = []  # Of the steps that the gateway has not seen.
         self._stopping = threading.Lock()
 
     def step(self, driver: Driver, request: Request, listener: Listener, abort: Abort) -> Answer:
@@ -33,19 +43,21 @@ class Host:
             if not (self._launch and self._release(self._launch, request.history)):
                 self.stop()
                 self._launch = Launch(driver, request, self.workspace)
-            launch, step = self._launch, Step(request, listener)
-            with abort.on_trigger(lambda: launch.post(Exited())):
-                step.gather(launch.events, abort)
         except BaseException:
             self.stop()
             raise
-        launch.saved.save(request.history)
-        self._pending = step.pending
+        launch, step = self._launch, Step(request, listener)
+        try:
+            with abort.on_trigger(lambda: launch.post(Exited())):
+                step.gather(launch.events, abort)
+            launch.saved.save(request.history)
+        except BaseException as error:
+            self._abandon(launch, step, error)
+            raise
+        self._pending, usage = step.pending, self._usage(launch, step)
         if step.ended:
             self.stop()
-        answer = step.answer(self._zero_usage)
-        self._zero_usage = TokenUsage(answer.usage.provider, answer.usage.model)
-        return answer
+        return step.answer(usage)
 
     def owns(self, call_id: str) -> bool:
         """Whether this call is for one of the program's own tools, which `run_tool` starts."""
@@ -84,6 +96,39 @@ class Host:
             launch, self._launch, self._pending = self._launch, None, {}
             if launch:
                 launch.stop()
+            if launch and (estimates := self._take_estimates(launch)) and launch.request.meter:
+                launch.request.meter.record_unfinished(estimates)
+
+    def _usage(self, launch: Launch, step: Step) -> TokenUsage:
+        """A program that bypasses the gateway is billed when it ends, by its own count or ours."""
+        executor, usages = step.request.executor, step.usages
+        if launch.bypasses_gateway:
+            self._estimates.append(step.estimate())
+        if step.ended and not usages:
+            estimates, reported = self._take_estimates(launch), step.ended.usage
+            usages = [reported] if reported else estimates
+        if not usages:
+            default = TokenUsage(executor.harness, executor.model or executor.harness)
+            return priced(executor, self._zero_usage or default)
+        usage = total_usage(usages)
+        self._zero_usage = TokenUsage(usage.provider, usage.model)
+        return usage
+
+    def _abandon(self, launch: Launch, step: Step, error: BaseException) -> None:
+        """Stop the program, and bill for a step that has no answer."""
+        has_begun = step.streamed_bytes or step.output or step.pending
+        if launch.bypasses_gateway and (has_begun or not isinstance(error, ModelError)):
+            self._estimates.append(step.estimate())
+        self.stop()
+        step.close(launch.events)
+        if isinstance(error, ModelError):
+            error.failed_attempts += step.usages
+        elif meter := step.request.meter:
+            meter.record_unfinished(step.usages)
+
+    def _take_estimates(self, launch: Launch) -> list[TokenUsage]:
+        estimates, self._estimates = self._estimates, []
+        return estimates if launch.bypasses_gateway else []
 
     def _release(self, launch: Launch, history: Sequence[Entry]) -> bool:
         """Answer the pending calls. Returns False if the program must be restarted instead."""

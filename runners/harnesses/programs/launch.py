@@ -49,6 +49,7 @@ class Launch:
         self.home = workspace.state / f"{request.executor.harness}-home"
         self.gateway = Gateway(request, self.post, self.stopped)
         self.token = self.gateway.token
+        self.may_bypass_gateway = False  # Set by a driver whose program may have a key of its own.
         self._sockets = SocketThreads(self.stopped)
         self._command: Command | None = None
         self._network = ExitStack()
@@ -59,6 +60,10 @@ class Launch:
         # A sandbox dies with the thread that started it, so that thread lasts for the whole run.
         self._thread = threading.Thread(target=self._run, args=[driver], daemon=True)
         self._thread.start()
+
+    @property
+    def bypasses_gateway(self) -> bool:
+        return self.may_bypass_gateway and not self.gateway.used
 
     def stop(self) -> None:
         """End the program and all that it started."""

@@ -5,6 +5,7 @@ from queue import Empty, SimpleQueue
 
 from omnigent.core.abort import Abort
 from omnigent.core.text import cut, to_json
+from runners.harnesses import token_estimates
 from runners.harnesses.base import (
     Answer,
     Ending,
@@ -15,7 +16,6 @@ from runners.harnesses.base import (
     Output,
     Request,
     ToolCall,
-    total_usage,
 )
 from runners.harnesses.programs.events import (
     Delta,
@@ -28,10 +28,10 @@ from runners.harnesses.programs.events import (
     ToolRan,
 )
 from sessions_app.models.usage import TokenUsage
-from sessions_app.providers.prices import priced
 
 MAX_OUTPUT_CHARS = 30_000  # Of an own tool's output. The program keeps its own copy.
 SIBLING_SECONDS = 0.05  # Parallel calls come one by one.
+CLOSING_SECONDS = 1  # For the gateway to report a request that a stop has cut short.
 # Retrying cannot fix these, and the program would retry for minutes.
 FATAL = {"harness_not_configured", "authentication_failed", "insufficient_quota"}
 
@@ -41,7 +41,8 @@ class Step:
         self.request, self.listener = request, listener
         self.output: list[Output] = []
         self.pending: dict[str, PendingCall] = {}
-        self.usages: list[TokenUsage] = []
+        self.usages: list[TokenUsage] = []  # From the gateway, and not yet charged.
+        self.streamed_bytes = 0
         self.ending: Ending = "whole"
         self.open_requests = 0
         self.failure: ModelError | None = None  # Of the latest request to the model.
@@ -58,12 +59,34 @@ class Step:
         if self.ended and self.ended.failure:
             failure = self.failure or self.ended.failure
             failure.retryable = False  # The program has done the retrying.
-            failure.failed_attempts += self.usages
             raise failure
+
+    def close(self, events: SimpleQueue[Event]) -> None:
+        """Collect the usage of the requests that were open when the program was stopped."""
+        with suppress(Empty):
+            while self.open_requests:
+                match events.get(timeout=CLOSING_SECONDS):
+                    case ModelRequested():
+                        self.open_requests += 1
+                    case ModelAnswered(usage):
+                        self._count(usage)
+
+    def answer(self, usage: TokenUsage) -> Answer:
+        pending = () if self.ended else self.pending.values()
+        return Answer([*self.output, *map(_tool_call, pending)], usage, self.ending)
+
+    def estimate(self) -> TokenUsage:
+        """The step as one model call, for a program whose real calls the gateway does not see."""
+        output = [*self.output, *map(_tool_call, self.pending.values())]
+        streamed = self.streamed_bytes // token_estimates.BYTES_PER_TOKEN
+        written = max(streamed, token_estimates.estimate_history(output))
+        read = token_estimates.estimate_request(self.request)
+        return token_estimates.estimated_usage(self.request.executor, read, written)
 
     def _take(self, event: Event) -> None:
         match event:
             case Delta(kind, text):
+                self.streamed_bytes += len(text.encode(errors="replace"))
                 getattr(self.listener, kind)(text)
             case Text(text, ending) if text.strip():
                 self.ending = ending
@@ -79,37 +102,31 @@ class Step:
                 self.output.append(Native("native_tool", origin, {"type": "agent_tool", **shown}))
             case PendingCall():
                 self.pending[event.call_id] = event
-            case ModelRequested(go, attempt):
-                if meter := self.request.meter:
-                    earlier, self.usages = self.usages, []
-                    asked = {"model": str(attempt.body["model"])} if attempt else {}
-                    meter.before_request(self.request.executor.model_copy(update=asked), earlier)
-                self.open_requests += 1
-                if attempt and self.request.attempts is not None:
-                    self.request.attempts.append(attempt)
-                go.set()
+            case ModelRequested():
+                self._allow(event)
             case ModelAnswered(usage, failure):
-                self._count(usage, failure)
+                self._count(usage)
+                self.failure = failure
+                if failure and failure.code in FATAL:
+                    raise failure
             case Exited():
                 self.ended = event
 
-    def answer(self, zero_usage: TokenUsage | None) -> Answer:
-        pending = () if self.ended else self.pending.values()
-        calls = [ToolCall(call.call_id, call.name, to_json(call.arguments)) for call in pending]
-        return Answer([*self.output, *calls], self._usage(zero_usage), self.ending)
+    def _allow(self, requested: ModelRequested) -> None:
+        """Charge for the earlier requests, and let this one go if the caps leave room."""
+        self.open_requests += 1
+        if meter := self.request.meter:
+            earlier, self.usages = self.usages, []
+            asked = {"model": str(requested.attempt.body["model"])} if requested.attempt else {}
+            meter.before_request(self.request.executor.model_copy(update=asked), earlier)
+        if requested.attempt and self.request.attempts is not None:
+            self.request.attempts.append(requested.attempt)
+        requested.go.set()
 
-    def _count(self, usage: TokenUsage | None, failure: ModelError | None) -> None:
+    def _count(self, usage: TokenUsage | None) -> None:
         self.open_requests -= 1
-        self.failure = failure
         self.usages += filter(None, [usage])
-        if failure and failure.code in FATAL:
-            failure.failed_attempts += self.usages
-            raise failure
 
-    def _usage(self, zero_usage: TokenUsage | None) -> TokenUsage:
-        executor = self.request.executor
-        usages = self.usages or ([self.ended.usage] if self.ended and self.ended.usage else [])
-        if not usages:
-            default = TokenUsage(executor.harness, executor.model or executor.harness)
-            return priced(executor, zero_usage or default)
-        return total_usage(usages)
+
+def _tool_call(call: PendingCall) -> ToolCall:
+    return ToolCall(call.call_id, call.name, to_json(call.arguments))
