@@ -33,6 +33,8 @@ def _locked(request: PageRequest, session_id: str, needed: Level) -> Iterator[tu
 def retry(request: PageRequest, session_id: str) -> HttpResponse:
     """Continue the latest response from the step at which it failed."""
     with _locked(request, session_id, Level.EDIT) as (tree, session):
+        message = "The session has gone on since that error, so nothing was retried."
+        actions.require_unchanged(request, session.round, message=message)
         retries.try_again(tree, session)
     return actions.done()
 
@@ -44,6 +46,18 @@ def interrupt(request: PageRequest, session_id: str) -> HttpResponse:
         message = "That response had already ended, so nothing was interrupted."
         actions.require_unchanged(request, session.active_turn_id, message=message)
         stopping.interrupt(tree, session, keep_messages=True)
+    return actions.done()
+
+
+@page
+@require_POST
+def stop(request: PageRequest, session_id: str) -> HttpResponse:
+    """End all work of a session and its descendants."""
+    with _locked(request, session_id, Level.EDIT) as (tree, session):
+        change = "has been given new work" if session.busy else "had already finished"
+        message = f"{session.agent_name} {change}, so nothing was stopped."
+        actions.require_unchanged(request, team.latest_input(session), message=message)
+        stopping.stop(tree, session)
     return actions.done()
 
 

@@ -4,19 +4,21 @@ from collections import defaultdict
 from collections.abc import Collection, Container
 from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from django.db.models import Case, OuterRef, Q, QuerySet, Subquery, When
 from django.template.loader import render_to_string
 
 from omnigent.core.errors import Refusal
 from sessions_app import wire
 from sessions_app.agents.executors import DEFAULT
 from sessions_app.lifecycle.dispatches import short_title
-from sessions_app.models import Outcome, Session
+from sessions_app.models import Dispatch, Item, Outcome, Session
 from sessions_app.providers import rate_limits
 from sessions_app.web import badges
 
 Status = Session.Status
+LatestInput = tuple[str | None, int | None]  # The id of a task, and the `seq` of a message.
 
 
 class Activity(NamedTuple):
@@ -42,6 +44,7 @@ class Row(NamedTuple):
     tokens: int
     cost: float | None
     has_unpriced: bool  # Some calls are missing from `cost`.
+    latest_input: LatestInput = (None, None)
 
     @property
     def is_done(self) -> bool:
@@ -103,13 +106,34 @@ def _model(session: Session) -> str:
     return ""
 
 
+def latest_input(session: Session) -> LatestInput:
+    """The work that a Stop button stops: a busy session's latest task and outside message.
+
+    Results of its children do not count, so a team that merely makes progress can be stopped.
+    """
+    found = _with_latest_input().get(id=session.id)
+    return found.latest_task, found.latest_message
+
+
+def _with_latest_input() -> QuerySet[Any]:
+    tasks = Dispatch.objects.filter(child=OuterRef("pk")).order_by("-id")
+    from_outside = Q(created_by__isnull=False) | Q(cause__in=(Item.Cause.TIMER, Item.Cause.NUDGE))
+    messages = Item.objects.filter(from_outside, type="message", session=OuterRef("pk"))
+    messages = messages.order_by("-seq")
+    return Session.objects.annotate(
+        latest_task=Case(When(Session.BUSY, Subquery(tasks.values("id")[:1]))),
+        latest_message=Case(When(Session.BUSY, Subquery(messages.values("seq")[:1]))),
+    )
+
+
 def tree(root_id: str, asking: Container[str]) -> list[Row]:
     """Every session of a tree, each before its descendants."""
-    members = Session.objects.filter(root_id=root_id).defer("variables", "labels")
+    members = _with_latest_input().filter(root_id=root_id).defer("variables", "labels")
     children = defaultdict(list)
     limited = rate_limits.waiting_turns(root_id)
     for member in members.prefetch_related("agent").order_by("-created_at", "-id"):
-        shown = row(member, asking)
+        latest = member.latest_task, member.latest_message
+        shown = row(member, asking)._replace(latest_input=latest)
         if shown.badge == badges.WORKING and member.active_turn_id in limited:
             shown = shown._replace(badge=badges.RATE_LIMITED)
         children[member.parent_id].append(shown)

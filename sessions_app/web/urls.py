@@ -35,6 +35,7 @@ urlpatterns = [
     path("sessions/<session_id>", session.chat),
     path("sessions/<session_id>/retry", session_actions.retry),
     path("sessions/<session_id>/interrupt", session_actions.interrupt),
+    path("sessions/<session_id>/stop", session_actions.stop),
     path("sessions/<session_id>/rename", session_actions.rename),
     path("sessions/<session_id>/archive", session_actions.archive),
     path("sessions/<session_id>/budget", session_actions.raise_budget),

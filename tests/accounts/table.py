@@ -334,6 +334,7 @@ PAGES = [
     (READ, "GET /sessions/{child}", 200),
     (EDIT, "POST /sessions/{failed}/retry", 204),
     (EDIT, "POST /sessions/{session}/interrupt", 204),
+    (EDIT, "POST /sessions/{child}/stop", 204),
     (EDIT, "POST /sessions/{session}/rename", 204, TITLE),
     (OWN, "POST /sessions/{session}/archive", 200),
     (OWN, "POST /sessions/{session}/budget", 204, {"max_tokens": "1000"}),

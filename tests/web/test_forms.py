@@ -1,5 +1,6 @@
 """What the server does with the pages' forms, tested without a browser."""
 
+import html
 import json
 import re
 import secrets
@@ -91,6 +92,58 @@ def test_stale_and_empty_changes_to_a_session_are_refused(server, api, actor):
     assert session.get()["archived"]
     tab.act(undo["url"], **undo["fields"])
     assert not session.get()["archived"]
+
+
+def seen_by(tab, session, action):
+    """What the form with that action says, on the session's page as it is now."""
+    page = tab.get(f"/sessions/{session.id}").text
+    return html.unescape(re.search(f'action="{action}"[^>]*><input [^>]*value="(.*?)"', page)[1])
+
+
+@pytest.mark.both_modes
+def test_a_stale_tab_stops_a_team_that_went_on_but_not_later_work(server, api, actor):
+    first, never = threading.Event(), threading.Event()
+    coder = actor("coder").says(*(Reply("Done.", hold=each) for each in (first, never, never)))
+    work = calls(send("coder", "Go", "a"))
+    lead = actor("lead", tools={"coder": coder}).says(*[work, "Sent."] * 3)
+    session, tab = api.start(lead.file), Tab(server)
+    session.send("One")
+    coder.wait(1)
+    lead.wait(2)
+    child = session.children()[0]
+    stop_all, cancel = (f"/sessions/{each.id}/stop" for each in (session, child))
+    first_request, first_task = (seen_by(tab, session, each) for each in (stop_all, cancel))
+
+    first.set()  # The lead gives the same child a second task, still for the first request.
+    coder.wait(2)
+    lead.wait(4)
+    assert "coder has been given new work" in refusal(tab.act(cancel, seen=first_task))
+    assert child.get()["status"] == "running"
+    assert tab.act(stop_all, seen=first_request).status_code == 204
+    assert child.get()["outcome"] == "cancelled"
+    assert "had already finished" in refusal(tab.act(stop_all, seen=first_request))
+
+    session.send("Two")
+    coder.wait(3)
+    assert "lead has been given new work" in refusal(tab.act(stop_all, seen=first_request))
+    assert child.get()["status"] == "running"
+    assert tab.act(cancel, seen=seen_by(tab, session, cancel)).status_code == 204
+    assert child.get()["outcome"] == "cancelled"
+
+
+def test_a_stale_tab_does_not_retry_a_later_failure(server, api, actor):
+    agent = actor().says(Reply("No.", status=400), Reply("No.", status=400), "Yes.")
+    session, tab = api.start(agent.file), Tab(server)
+    retry = f"/sessions/{session.id}/retry"
+    session.send("One")
+    session.settled("failed")
+    first_failure = seen_by(tab, session, retry)
+    session.send("Two")
+    session.settled("failed")
+
+    assert "has gone on since" in refusal(tab.act(retry, seen=first_failure))
+    assert session.get()["outcome"] == "failed"
+    assert tab.act(retry, seen=seen_by(tab, session, retry)).status_code == 204
 
 
 def test_going_back_to_a_version_restores_its_key(server, actor):
