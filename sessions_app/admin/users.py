@@ -19,6 +19,7 @@ from omnigent.core.errors import Refusal
 from sessions_app.accounts import users as accounts
 from sessions_app.admin import user_deletion
 from sessions_app.admin.base import ReadOnlyAdmin, related_links
+from sessions_app.api.links import base_url
 from sessions_app.lifecycle import inactive_owners
 from sessions_app.models import Agent, Environment, Session, Share, Token
 
@@ -78,11 +79,10 @@ class UserAdmin(auth_admin.UserAdmin):
     @admin.action(description="Make one-time login links")
     def login_links(self, request: HttpRequest, users: QuerySet[User]) -> HttpResponse:
         """Return the links as a page, because a Django message would store them in a cookie."""
-        base = request.build_absolute_uri("/").rstrip("/")
         lines = []
         for user in users:
             self.log_change(request, user, "Made a login link")
-            lines.append(f"{user.username} {accounts.login_link(base, user)}\n")
+            lines.append(f"{user.username} {accounts.login_link(base_url(request), user)}\n")
         return HttpResponse(lines, content_type="text/plain; charset=utf-8")
 
     def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:

@@ -49,9 +49,9 @@ class SessionQuery(paging.PageQuery):
 
 
 def page(user_id: int, query: Json) -> Json:
-    is_uncommon = query.keys() & {"after", "before", "search_query"}
+    can_prepare = query.keys().isdisjoint({"after", "before", "search_query"})
     search = Search(query["search_query"]) if "search_query" in query else None
-    found = list((_rows if is_uncommon else _prepared_rows)(user_id, search=search, **query))
+    found = list((_prepared_rows if can_prepare else _rows)(user_id, search=search, **query))
     asked = Counter(viewer for audience in _audiences(user_id) for viewer in audience)
     snippets = search.snippets([row["id"] for row in found]) if search else {}
     return paging.answer(query, found, paging.each(partial(_session_row, asked, snippets)))

@@ -18,13 +18,7 @@ REFUSED = "refused"  # The error code of a sub-agent that was never started.
 
 def descendants(main: Session) -> QuerySet[Session]:
     below = Session.objects.filter(root_id=main.root_id, depth__gt=main.depth)
-    if main.parent_id is None:
-        return below
-    ids = {main.id}
-    for key, parent_id in below.order_by("depth").values_list("id", "parent_id"):
-        if parent_id in ids:
-            ids.add(key)
-    return below.filter(id__in=ids)
+    return below.filter(id__in=main.descendant_ids()) if main.parent_id else below
 
 
 def name_of(session: Session) -> str:

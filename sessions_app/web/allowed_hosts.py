@@ -5,17 +5,16 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from omnigent.core.errors import Forbidden
 from sessions_app.providers import allowed_hosts
 from sessions_app.web import actions
-from sessions_app.web.base import PageRequest, page
+from sessions_app.web.base import PageRequest, page, require_admin
 
 
 @page
 def index(request: PageRequest) -> HttpResponse:
     if request.method != "POST":
         return render(request, "providers/allowed_hosts.html", {"hosts": allowed_hosts.rows()})
-    _require_admin(request)
+    require_admin(request, "change the allowed hosts")
     added = allowed_hosts.add(request.POST.get("hosts", "").replace(",", " ").split())
     return actions.done(f"{added[0]} is allowed." if len(added) == 1 else "The hosts are allowed.")
 
@@ -23,11 +22,6 @@ def index(request: PageRequest) -> HttpResponse:
 @page
 @require_POST
 def remove(request: PageRequest) -> HttpResponse:
-    _require_admin(request)
+    require_admin(request, "change the allowed hosts")
     allowed_hosts.remove(host := request.POST.get("host", ""))
     return actions.done(f"{host} is removed.", reverse("allowed-hosts"), hosts=host)
-
-
-def _require_admin(request: PageRequest) -> None:
-    if not request.user.is_superuser:
-        raise Forbidden("Only an admin may change the allowed hosts.")

@@ -10,6 +10,7 @@ from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.utils.cache import add_never_cache_headers
 
+from omnigent.core.errors import Forbidden
 from omnigent.core.text import clean
 from sessions_app.accounts import rate_limit
 from sessions_app.accounts.request_guard import Handler
@@ -48,6 +49,11 @@ def page(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBas
         return response
 
     return guarded
+
+
+def require_admin(request: PageRequest, action: str) -> None:
+    if not request.user.is_superuser:
+        raise Forbidden(f"Only an admin may {action}.")
 
 
 def _count_and_clean(request: HttpRequest) -> None:

@@ -13,7 +13,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from omnigent.core.errors import Forbidden, Invalid, Refusal
-from omnigent.core.text import Json, clean
+from omnigent.core.text import Json
 from sessions_app import content
 from sessions_app.accounts import access
 from sessions_app.agents.executors import DEFAULT
@@ -190,7 +190,7 @@ def mark_all_read(request: PageRequest) -> HttpResponse:
 @require_POST
 def start(request: PageRequest) -> HttpResponse:
     agent = access.agent_for(request.user.pk, request.POST.get("agent", ""))
-    repository = {key: clean(request.POST.get(key, "")) for key in ("url", "ref", "secret")}
+    repository = {key: request.POST.get(key, "") for key in ("url", "ref", "secret")}
     with repositories.cloned(request.user, repository if repository["url"] else None) as cloned:
         session = sessions.create(request.user, agent, **cloned)
     try:

@@ -8,14 +8,13 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
-from omnigent.core.errors import Forbidden
 from omnigent.core.text import Json, clean
 from sessions_app.api.usage import find_user, set_limits
 from sessions_app.models import UsageLimits
 from sessions_app.usage import quotas
 from sessions_app.usage.quotas import Scope
 from sessions_app.web.actions import require_unchanged
-from sessions_app.web.base import PageRequest, page
+from sessions_app.web.base import PageRequest, page, require_admin
 
 USERS_PER_PAGE = 100
 
@@ -33,7 +32,7 @@ class LimitsForm(forms.Form):
 @page
 @require_safe
 def everyone(request: PageRequest) -> HttpResponse:
-    _require_admin(request)
+    require_admin(request, "see everyone's spending")
     spent = {name: _cost_by_user(name) for name in (quotas.PER_DAY, quotas.PER_MONTH)}
     defaults = quotas.stored(Scope.DEFAULT)
     rows = UsageLimits.objects.filter(scope=Scope.USER).values("user", *quotas.NAMES)
@@ -66,7 +65,7 @@ def everyone(request: PageRequest) -> HttpResponse:
 @page
 @require_http_methods(["GET", "HEAD", "POST"])
 def edit(request: PageRequest, scope: str, name: str | None = None) -> HttpResponse:
-    _require_admin(request)
+    require_admin(request, "set limits")
     user = find_user(name) if name else None
     stored = quotas.stored(scope, user)
     form = LimitsForm(request.POST if request.method == "POST" else None, initial=dict(stored))
@@ -81,11 +80,6 @@ def edit(request: PageRequest, scope: str, name: str | None = None) -> HttpRespo
         field.widget.attrs["placeholder"] = placeholder
     context = {"form": form, "scope": scope, "name": name, "stored": stored}
     return render(request, "usage/limits.html", context)
-
-
-def _require_admin(request: PageRequest) -> None:
-    if not request.user.is_superuser:
-        raise Forbidden("Only an admin may see everyone's spending and set limits.")
 
 
 def _cost_by_user(limit: str) -> dict[int | None, float]:

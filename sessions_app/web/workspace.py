@@ -157,7 +157,7 @@ def _lines(
 @require_POST
 def restore(request: PageRequest, session_id: str) -> HttpResponse:
     session = access.session_for(request.user, session_id, access.Level.EDIT)
-    done = snapshots.restore(session, request.user, clean(request.POST.get("snapshot", "")))
+    done = snapshots.restore(session, request.user, request.POST.get("snapshot", ""))
     count, skipped = len(done["restored"]), ", ".join(done["skipped"][:5])
     message = f"Restored {count:,} file{pluralize(count)}."
     if skipped:
@@ -171,7 +171,7 @@ def restore(request: PageRequest, session_id: str) -> HttpResponse:
 @require_POST
 def push(request: PageRequest, session_id: str) -> HttpResponse:
     session = access.session_for(request.user, session_id, access.Level.OWNER)
-    fields = (clean(request.POST.get(name, "")).strip() for name in ("branch", "message", "secret"))
+    fields = (request.POST.get(name, "").strip() for name in ("branch", "message", "secret"))
     pushed = repositories.push(session, request.user, *fields)
     return actions.done(f"Pushed the branch {pushed['branch']}.")
 

@@ -47,12 +47,10 @@ class Caller:
     user: User
     session: Session | None = None
     agent: str | None = None  # The session's sub-agent that is really calling.
-    named: str | None = None  # By default, the session's own.
+    named: str | None = None  # The environment's name. By default, the one that the session is in.
     tree: Tree | None = None  # The session's tree, once that is locked.
     by_person: bool = False  # A person acts for the session, and may move even a child.
-    precondition: Callable[[Environment], None] | None = (
-        None  # Runs under the locks, and may raise.
-    )
+    precondition: Callable[[Environment], None] | None = None  # Runs under the locks. May raise.
 
     @cached_property
     def main(self) -> Session | None:
