@@ -14,7 +14,9 @@ MAX_CHARS = 10_000
 SUMMARY_LENGTH = 160
 SUMMARY_KEYS = ("command", "path", "file_path", "url", "query", "objective", "args")
 # Characters that would hide or reorder what a person is asked to approve.
-INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u2069\ufeff]")
+INVISIBLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff]"
+)
 
 
 class Field(NamedTuple):

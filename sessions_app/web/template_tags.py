@@ -12,6 +12,9 @@ from sessions_app.web import actions, markdown
 
 register = template.Library()
 
+# The pages whose link in the top bar has another address.
+NAV_ENTRY = {"sessions": "", "approve": "", "secrets": "providers", "allowed-hosts": "providers"}
+
 
 @register.simple_tag
 def icon(name: str) -> str:
@@ -83,9 +86,7 @@ def ago(moment: datetime) -> str:
 def nav_link(context: template.RequestContext, url: str, label: str, symbol: str = "") -> str:
     """On a phone, a link with a `symbol` shows only that icon."""
     section = context.request.path.split("/")[1]
-    current = url.strip("/") == {"sessions": "", "approve": "", "secrets": "providers"}.get(
-        section, section
-    )
+    current = url.strip("/") == NAV_ENTRY.get(section, section)
     if symbol:
         label = format_html("{}<span>{}</span>", icon(symbol), label)
     return format_html('<a href="{}" aria-current="{}">{}</a>', url, str(current).lower(), label)

@@ -174,6 +174,11 @@ def test_an_agent_with_a_known_name_is_offered_as_a_version(server, tab):
     admin.act(f"{path}/delete")
 
 
+@pytest.mark.parametrize("path", ["/providers", "/secrets", "/allowed-hosts"])
+def test_the_top_bar_marks_providers_on_each_of_its_tabs(tab, path):
+    assert re.findall('href="([^"]*)" aria-current="true"', tab.get(path).text) == ["/providers"]
+
+
 def test_a_variable_in_the_editor_is_warned_of(tab):
     page = tab.follow(tab.act("/agents/new", text=agent_text("${OPENAI_API_KEY}")).json())
     assert "executor.auth.api_key names an environment variable" in page

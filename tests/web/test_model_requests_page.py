@@ -25,7 +25,7 @@ def test_a_failed_request_is_shown_as_text(api, actor, page, server, wire):
 
     expect(page.locator("#error")).to_contain_text("No <i>credit</i>.")
     expect(page.get_by_text("req_7")).to_be_visible()
-    expect(page.locator("#messages pre")).to_contain_text(
+    expect(page.locator("#history pre")).to_contain_text(
         ["Be <b>brief</b>.", "Weather?\nIn <u>Oslo</u>.", "get_weather", "raining"]
     )
     expect(page.locator("#tools summary").filter(has_text="get_weather")).to_be_visible()

@@ -38,6 +38,11 @@ def test_what_would_hide_part_of_a_command_is_spelled_out():
     assert field == ("command", "ls\\u202e\\u000d rm")
 
 
+@pytest.mark.parametrize("escape", ["\\u200e", "\\u200f", "\\u061c", "\\u2028", "\\u2029"])
+def test_direction_marks_and_line_separators_are_spelled_out(escape):
+    assert calls.fields(f'{{"command": "mv 1{escape} 2"}}') == [("command", f"mv 1{escape} 2")]
+
+
 @pytest.mark.parametrize("path", ["a.py", "a.txt"])
 @pytest.mark.parametrize(("mark", "ending"), [("", "\n"), ("\ufeff", "\r\n")])
 def test_a_lines_range_selects_it_in_the_file_as_saved(path, mark, ending):
