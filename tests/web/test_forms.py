@@ -132,7 +132,7 @@ def test_a_stale_tab_stops_a_team_that_went_on_but_not_later_work(server, api, a
 
 
 def test_a_stale_tab_does_not_retry_a_later_failure(server, api, actor):
-    agent = actor().says(Reply("No.", status=400), Reply("No.", status=400), "Yes.")
+    agent = actor().says(Reply("No.", status=402), Reply("No.", status=402), "Yes.")
     session, tab = api.start(agent.file), Tab(server)
     retry = f"/sessions/{session.id}/retry"
     session.send("One")
