@@ -116,7 +116,7 @@ def _as_shell(block):
 
 
 def _run_shell(script, folder, server):
-    for name in ("bin", "work", "output"):
+    for name in ("bin", "work", "output", "share"):
         (folder / name).mkdir()
     for command in (folder / "bin/omnigent", folder / "work/manage.py"):
         command.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{ROOT}/manage.py" "$@"\n')
@@ -125,10 +125,11 @@ def _run_shell(script, folder, server):
     (folder / "work/.venv").symlink_to(sys.prefix)
     env = server.env | {
         "PATH": f"{folder / 'bin'}:{Path(sys.executable).parent}:{server.env['PATH']}",
-        "OMNIGENT_URL": server.url,
-        "OMNIGENT_TOKEN": server.token,
         "GUIDE_OUTPUT": str(folder / "output"),
+        "XDG_DATA_HOME": str(folder / "share"),
     }
+    # A reader uses the default data folder. With a named one, commands would ignore OMNIGENT_URL.
+    (folder / "share/omnigent-django").symlink_to(env.pop("OMNIGENT_DATA_DIR"))
     shell = subprocess.Popen(
         ["bash", "-e", "-o", "pipefail", "-c", script],
         cwd=folder / "work",

@@ -16,7 +16,7 @@ def test_the_examples_work(page, own_server, model, tmp_path):
 class NoServer:
     """Enough of a server for a page that never calls it."""
 
-    url, token, output, env = "unused", "unused", "", {"PATH": "/usr/bin:/bin"}
+    url, output, env = "unused", "", {"PATH": "/usr/bin:/bin", "OMNIGENT_DATA_DIR": "unused"}
 
     def __init__(self, **options):
         pass
