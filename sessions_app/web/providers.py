@@ -139,6 +139,7 @@ def detail(request: PageRequest, name: str) -> HttpResponse:
         "prices": sorted(provider.prices.items()),
         "variables": provider.from_environment and environment.variables(provider.slug).prefix,
         "usual_model": resolution.usual_model(provider),
+        "default": resolution.default_model(request.user.pk, request.user.pk),
     }
     return render(request, "providers/detail.html", context)
 

@@ -153,6 +153,7 @@ def test_a_nudge_typed_for_one_holder_does_not_reach_the_next(page, user, refusa
     expect(page.locator("#nudge-form")).not_to_have_attribute("aria-busy", "true")
     page.keyboard.press("Enter")
     expect(page.get_by_text("Nudge sent.")).to_be_visible()
+    assert page.get_by_text("nothing was done").count() == 0
     assert [nudge["session_id"] for nudge in place.list("nudges")] == [second.id]
     visit(page, first)
     expect(page.get_by_text("This session is on hold")).to_be_visible()

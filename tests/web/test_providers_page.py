@@ -48,6 +48,12 @@ def test_home_leads_to_a_first_provider_on_which_the_assistant_runs(
     assert list(map(key_of, lab.requests)) == ["first-key", "second-key", "second-key"]
     assert refusals() == ["400"]
 
+    page.goto("/providers/lab")
+    expect(page.locator("#default")).to_have_count(0)
+    page.get_by_label("Default model").fill("")
+    button(page, "Save settings").click()
+    expect(page.locator("#default")).to_contain_text("have no model yet")
+
 
 def test_an_admin_sets_users_limits_and_prices_and_removes_it(
     page, api, model, server, name, refusals

@@ -18,6 +18,7 @@ async function perform(source, submitter, method, url, body) {
     const question = source.dataset.confirm;
     if (question && !(await confirmed(question, submitter?.textContent.trim()))) return;
     for (const box of [errorBox, document.getElementById("messages")]) box?.replaceChildren();
+    for (const earlierError of document.querySelectorAll(".toast.danger")) earlierError.remove();
     const clearSent = source.matches("form") ? sending(source) : () => {};
     leaving.now = Boolean(source.dataset.then); // What we delete must not reload as "Not found" first.
     const answer = source.dataset.api ? await api(method, url, body) : await postUntilConfirmed(url, body);
