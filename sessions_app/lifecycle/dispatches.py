@@ -157,11 +157,8 @@ def _start(tree: Tree, dispatch: Dispatch) -> None:
     if child.round and dispatch.parent_id and dispatch.form != Form.SEND:
         # Each task starts from a current copy.
         _change(tree, child, tree.session(dispatch.parent_id).variables)
-    elif dispatch.session_changes:
-        _change(tree, child, **dispatch.session_changes)
     started = {
         "message": None,
-        "session_changes": None,
         "started_at": tree.now,
         "usage": wire.usage_totals(child.usage),
         "deadline": tree.now + timedelta(seconds=dispatch.timeout) if dispatch.timeout else None,
@@ -173,6 +170,13 @@ def _start(tree: Tree, dispatch: Dispatch) -> None:
         move(dispatch, State.RUNNING, **started)
     if dispatch.call:
         _emit(tree, dispatch, events.TaskStarted(*_task_fields(dispatch), dispatch.call.call_id))
+
+
+def apply_session_changes(tree: Tree, session: Session, task: Dispatch) -> None:
+    """Call it as a task's turn starts, so that they cannot reach a reply that is ahead of it."""
+    if task.session_changes:
+        _change(tree, session, **task.session_changes)
+        write(task, session_changes=None)
 
 
 def _change(tree: Tree, child: Session, variables: Json, **fields: Any) -> None:

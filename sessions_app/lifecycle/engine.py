@@ -65,6 +65,8 @@ def _choose_next(tree: Tree, session: Session) -> None:
     taken, for_task = inputs.next_batch(pending, task)
     if taken:
         hooks.turn_starting.send(tree, session)
+        if for_task:
+            dispatches.apply_session_changes(tree, session, for_task)
         scheduling.start_turn(tree, session, pending, taken, for_task)
     elif task and not dispatches.has_working_children(session):
         endings.remind(tree, session, endings.ANSWER_MISSING)  # Nothing else would wake it.

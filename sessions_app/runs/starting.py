@@ -238,7 +238,8 @@ def _check_and_set_limits(tree: Tree, new: NewRun) -> None:
         budgets.set_limits(tree, root, new.limits)
 
 
-def _session_changes(new: NewRun) -> Json:
-    """These apply when the run starts, so that they cannot reach a run that is ahead of it."""
+def _session_changes(new: NewRun) -> Json | None:
+    """These apply from the run's first turn, so that they cannot reach work that is ahead of it."""
     overrides = {"model_override": new.model, "reasoning_effort": new.reasoning_effort}
-    return {"variables": new.variables} | {name: each for name, each in overrides.items() if each}
+    given = {name: each for name, each in overrides.items() if each}
+    return {"variables": new.variables} | given if new.variables or given else None
