@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol, TypeVar
 
 from omnigent.core.abort import Abort
 from omnigent.core.text import Json, from_json
@@ -75,6 +75,12 @@ class Native:
 
 Output = Message | ToolCall | Native
 Entry = Output | ToolOutput
+CallEntry = TypeVar("CallEntry", ToolCall, ToolOutput)
+
+
+def with_call_id(entry: CallEntry, call_id: str) -> CallEntry:
+    """The same object if it has that id already, as nearly all in a long history do."""
+    return entry if entry.call_id == call_id else replace(entry, call_id=call_id)
 
 
 @dataclass(frozen=True, slots=True)

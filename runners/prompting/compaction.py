@@ -93,11 +93,12 @@ def _kept_tokens(ctx: TurnContext) -> float:
 
 def _is_full(ctx: TurnContext, past: History, instructions: str) -> bool:
     """Uses the larger of our estimate and the provider's last count plus what came since."""
-    entries = [line.entry for line in past.lines]
-    since = takewhile(lambda entry: not is_answer(entry), reversed(entries))
-    counted = (ctx.session.context_tokens or 0) + token_estimates.estimate_history(since)
-    estimated = token_estimates.estimate_text(instructions) + token_estimates.estimate_history(
-        [*past.summary_messages(), *entries]
+    since = takewhile(lambda line: not is_answer(line.entry), reversed(past.lines))
+    counted = (ctx.session.context_tokens or 0) + sum(line.tokens for line in since)
+    estimated = (
+        token_estimates.estimate_text(instructions)
+        + token_estimates.estimate_history(past.summary_messages())
+        + sum(line.tokens for line in past.lines)
     )
     return max(counted, estimated) >= _threshold(ctx)
 

@@ -1,17 +1,21 @@
 """Loads a session's stored items as the history that a model reads."""
 
+import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, count
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from django.db.models import QuerySet
+from django.db.models import QuerySet, TextField
+from django.db.models.functions import Cast
+from pydantic_core import from_json
 
 from files import blobs
 from files.kinds import Kind, kind_of
 from files.models import File
 from omnigent.core.prepared import prepared
 from omnigent.core.text import Json
+from runners.harnesses import token_estimates
 from runners.harnesses.base import (
     Attachment,
     Entry,
@@ -21,6 +25,7 @@ from runners.harnesses.base import (
     ToolCall,
     ToolOutput,
     parse_arguments,
+    with_call_id,
 )
 from runners.harnesses.recovery import REJECTED
 from runners.turn_context import TurnContext
@@ -38,6 +43,8 @@ _ITEM_TYPES = (
     "compaction",
     "error",
 )
+SHORT_ITEM = 1000  # Characters of JSON. No model is shown less of an output than this.
+CACHED_LINES = 10_000
 SIGNALS = (Item.Cause.INTERRUPT, Item.Cause.TIMER)
 SUMMARY = (
     "[System: the conversation so far was too long, so this summary stands for its earlier part. "
@@ -46,20 +53,33 @@ SUMMARY = (
 
 
 class _Row(NamedTuple):
+    """An item as it is stored. Its JSON is parsed on each use."""
+
     id: str
     seq: int
     round: int
     type: str
-    data: Json
-    private: Json | None
+    data_text: str
+    private_text: str | None
     cause: str | None
     outcome: str | None
+
+    @property
+    def data(self) -> Json:
+        return from_json(self.data_text)
+
+    @property
+    def private(self) -> Json | None:
+        return json.loads(self.private_text) if self.private_text else None
 
 
 @prepared
 def _rows(session_id: str, read_from: int, round_: int) -> QuerySet[Item, Any]:
     items = Item.objects.filter(
         session_id=session_id, seq__gte=read_from, round__lte=round_, type__in=_ITEM_TYPES
+    )
+    items = items.annotate(
+        data_text=Cast("data", TextField()), private_text=Cast("private", TextField())
     )
     return items.order_by("round", "seq").values_list(*_Row._fields)
 
@@ -71,6 +91,7 @@ class Line(NamedTuple):
     item_id: str
     seq: int
     round: int
+    tokens: int  # Estimated.
 
 
 @dataclass(frozen=True)
@@ -102,7 +123,7 @@ def load(ctx: TurnContext) -> History:
     """Load the history in one query, which skips the compacted items."""
     session, round_ = ctx.session, ctx.turn.round
     rows = list(map(_Row._make, _rows(session.id, session.read_from, round_)))
-    errors = [row.private for row in rows if row.type == "error" and row.private]
+    errors = [row.private or {} for row in rows if row.type == "error"]
     omitted = [Omission(**each) for private in errors for each in private.get("omitted", ())]
     rejected_items = _rejected_items(rows)
     rows = [row for row in rows if row.type != "error"]
@@ -110,11 +131,11 @@ def load(ctx: TurnContext) -> History:
     if not compactions:
         return History(_lines(ctx, rows), omitted=omitted, rejected_items=rejected_items)
     latest, ids = compactions[-1], [row.id for row in rows]
-    last = latest.data["last_item_id"] if latest.data["last_item_id"] in ids else latest.id
-    kept = latest.private or {}
+    data, kept = latest.data, latest.private or {}
+    last = data["last_item_id"] if data["last_item_id"] in ids else latest.id
     return History(
         _lines(ctx, rows[ids.index(last) + 1 :]),
-        summary=latest.data["summary"],
+        summary=data["summary"],
         open_work=kept.get("open_work", ""),
         request=kept.get("request", "") if latest.round >= ctx.turn.first_round else "",
         just_compacted=latest is rows[-1],
@@ -140,35 +161,57 @@ def _rejected_items(rows: Sequence[_Row]) -> list[str]:
 
 
 def _lines(ctx: TurnContext, rows: Iterable[_Row]) -> list[Line]:
-    return [Line(entry, row.id, row.seq, row.round) for row in rows if (entry := _entry(ctx, row))]
+    lines = (_cached_line(row) if _is_plain(row) else _line(row, ctx) for row in rows)
+    return list(filter(None, lines))
 
 
-def _entry(ctx: TurnContext, row: _Row) -> Entry | None:
-    data = row.data
+def _is_plain(row: _Row) -> bool:
+    """Whether it is short, and reads the same in every turn, whatever the model and the files."""
+    text = row.data_text
+    return len(text) <= SHORT_ITEM and row.private_text is None and '"file_id"' not in text
+
+
+@lru_cache(maxsize=CACHED_LINES)
+def _cached_line(row: _Row) -> Line | None:
+    """Each step reads the same items again. The key is the whole row, so it cannot go stale."""
+    return _line(row, None)
+
+
+def _line(row: _Row, ctx: TurnContext | None) -> Line | None:
+    """A plain row needs no `ctx`."""
+    if (entry := _entry(row, ctx)) is None:
+        return None
+    return Line(entry, row.id, row.seq, row.round, token_estimates.estimate_entry(entry))
+
+
+def _entry(row: _Row, ctx: TurnContext | None) -> Entry | None:
+    data, private = row.data, row.private
     match row.type:
         case "message":
             parts: list[str | Attachment] = []
-            for block in (row.private or data)["content"]:  # A policy may have changed it.
-                parts += _parts(ctx.session, block)
+            for block in (private or data)["content"]:  # A policy may have changed it.
+                if "text" not in block:
+                    assert ctx
+                    parts += _file_parts(ctx.session, block)
+                elif block["text"].strip():
+                    parts.append(block["text"])
             result, is_signal = task_results.notice_result(data), row.cause in SIGNALS
             return Message(data["role"], parts, result, is_signal, row.id) if parts else None
         case "function_call":
             arguments = _replayable(data["arguments"])
-            return ToolCall(data["call_id"], data["name"], arguments, row.private or {})
+            return ToolCall(data["call_id"], data["name"], arguments, private or {})
         case "function_call_output":
-            limit = ctx.max_output_chars
+            limit = ctx.max_output_chars if ctx else SHORT_ITEM
             advice = outputs.read_more_hint(row.id, outputs.head_length(limit))
             shown = outputs.head_and_tail(data["output"], limit, advice, outputs.length(data))
             failed = row.outcome in (CallOutcome.FAILED, CallOutcome.DENIED)
             return ToolOutput(data["call_id"], shown, failed=failed, item_id=row.id)
-        case "reasoning" | "native_tool" if row.private:
-            return Native(**row.private)
+        case "reasoning" | "native_tool" if private:
+            return Native(**private)
     return None
 
 
-def _parts(session: Session, block: Json) -> list[str | Attachment]:
-    if "text" in block:
-        return [block["text"]] if block["text"].strip() else []
+def _file_parts(session: Session, block: Json) -> list[str | Attachment]:
     file = File.objects.filter(session=session, id=block["file_id"]).first()
     if file is None:
         return [f"[The file {block.get('filename') or block['file_id']} was deleted.]"]
@@ -206,15 +249,14 @@ def pair_calls(entries: Iterable[Entry]) -> list[Entry]:
             _reserve(history, pending, output_index)
         if isinstance(entry, ToolOutput):
             if unique := unanswered.pop(entry.call_id, None):
-                history[output_index[unique]] = replace(entry, call_id=unique)
+                history[output_index[unique]] = with_call_id(entry, unique)
         elif isinstance(entry, ToolCall):
-            spare = (f"{entry.call_id[:32]}_{number}" for number in count(len(output_index)))
-            unique = next(
-                name for name in chain([entry.call_id], spare) if name not in output_index
-            )
+            unique, number = entry.call_id, len(output_index)
+            while unique in output_index:
+                unique, number = f"{entry.call_id[:32]}_{number}", number + 1
             output_index[unique], unanswered[entry.call_id] = -1, unique
             pending.append(unique)
-            history.append(replace(entry, call_id=unique))
+            history.append(with_call_id(entry, unique))
         else:
             history.append(entry)
     _reserve(history, pending, output_index)

@@ -18,7 +18,7 @@ def with_images(ctx: TurnContext, history: list[Entry]) -> list[Entry]:
 
     Most providers accept an image only from the user.
     """
-    names = [name for entry in history for name in _names(entry)]
+    names = [name for entry in history if isinstance(entry, ToolOutput) for name in _names(entry)]
     if not names or ctx.executor.harness not in MODEL_LOOPS:
         return history
     files = tool_images.find(ctx.session, names[-MAX_SHOWN_IMAGES:])

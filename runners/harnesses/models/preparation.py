@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from runners.harnesses import recovery, tool_schemas
@@ -16,6 +17,7 @@ from runners.harnesses.base import (
     ToolCall,
     ToolOutput,
     ToolSchema,
+    with_call_id,
 )
 from runners.harnesses.models.endpoint import Endpoint, Vendor, endpoint_for
 from runners.harnesses.quirks import ANTHROPIC_IDS, Quirks, quirks_for
@@ -93,17 +95,20 @@ def _history(history: Sequence[Entry], call_id: str) -> list[Entry]:
 
 
 def _valid_entries(history: Sequence[Entry], pattern: str) -> Iterator[Entry]:
+    matches = re.compile(pattern).fullmatch
+
     def valid_id(call_id: str) -> str:
-        return call_id if re.fullmatch(pattern, call_id) else _digest(call_id)
+        return call_id if matches(call_id) else _digest(call_id)
 
     for entry in history:
         match entry:
             case Message() if len(entry.parts) == 1 and entry.text.strip():
                 yield entry
             case ToolCall():
-                yield replace(entry, call_id=valid_id(entry.call_id), name=_valid_name(entry.name))
+                call, name = with_call_id(entry, valid_id(entry.call_id)), _valid_name(entry.name)
+                yield call if call.name == name else replace(call, name=name)
             case ToolOutput():
-                yield replace(entry, call_id=valid_id(entry.call_id))
+                yield with_call_id(entry, valid_id(entry.call_id))
             case Message():
                 given = entry.parts if entry.role == "user" else [entry.text]
                 if parts := [part for part in given if not isinstance(part, str) or part.strip()]:
@@ -116,6 +121,7 @@ def _is_models(entry: Entry) -> bool:
     return not isinstance(entry, ToolOutput) and getattr(entry, "role", "") != "user"
 
 
+@lru_cache(maxsize=1024)
 def _valid_name(name: str) -> str:
     if re.fullmatch(TOOL_NAME, name):
         return name
