@@ -1,8 +1,10 @@
 """The project as a Django app, for its commands."""
 
+import threading
 from importlib import import_module
 
 from django.apps import AppConfig
+from django.db import connections
 
 
 class OmnigentConfig(AppConfig):
@@ -10,3 +12,5 @@ class OmnigentConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("omnigent.celery")
+        # Django's own thread-local looks for an event loop on each use, which is every statement.
+        connections._connections = threading.local()  # type: ignore[attr-defined]

@@ -120,7 +120,6 @@ else:
     _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "omnigent.sqlite3"}
 if _database["ENGINE"].endswith("sqlite3"):
     _database["ENGINE"] = "omnigent.core.sqlite3"
-    _database["CONN_MAX_AGE"] = IDLE_SECONDS
     _database["OPTIONS"] = {
         "transaction_mode": "IMMEDIATE",
         "timeout": 30,

@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, connections, models
+from django.db import DEFAULT_DB_ALIAS, models
 from django.db.models.base import ModelState
 from django.db.models.expressions import Col
 from pydantic_core import from_json
 
+from omnigent.core.db import database
 from omnigent.core.fields import QuickJSONField
 
 Convert = Callable[[Any], Any]
@@ -19,7 +20,7 @@ Convert = Callable[[Any], Any]
 @lru_cache(maxsize=64)
 def timestamp(moment: datetime) -> Any:
     """The rows of one transaction share their time, so it is converted once."""
-    return connections[DEFAULT_DB_ALIAS].ops.adapt_datetimefield_value(moment)
+    return database().ops.adapt_datetimefield_value(moment)
 
 
 class Writer:
@@ -50,10 +51,20 @@ def _encoder(field: Any) -> Convert:
     def encode(value: Any) -> Any:
         if type(value) is datetime and value.tzinfo is UTC:
             return timestamp(value)
-        return field.get_db_prep_save(value, connections[DEFAULT_DB_ALIAS])
+        if isinstance(value, models.TextChoices):
+            return str(value)
+        return field.get_db_prep_save(value, database())
 
     is_json = type(field) in (models.JSONField, QuickJSONField) and field.encoder is None
-    return json.dumps if is_json else encode
+    return _to_json if is_json else encode
+
+
+def _to_json(value: Any) -> str:
+    return "{}" if value == {} else json.dumps(value)
+
+
+def _from_json(text: str) -> Any:
+    return {} if text == "{}" else json.loads(text)
 
 
 def decoders(compiler: Any) -> list[tuple[int, Convert]]:
@@ -65,13 +76,15 @@ def decoders(compiler: Any) -> list[tuple[int, Convert]]:
 def _decoder(converters: list[Any], column: Any) -> Convert:
     def decode(value: Any) -> Any:
         for convert in converters:
-            value = convert(value, column, database)
+            value = convert(value, column, backend)
         return value
 
-    database = connections[DEFAULT_DB_ALIAS]  # Converters read only its settings.
+    backend = database()  # Converters read only its settings.
     kind = type(column.target) if isinstance(column, Col) else None
     if kind is models.JSONField and column.target.decoder is None:
-        return json.loads
+        return _from_json
+    if kind is models.DateTimeField and backend.vendor == "sqlite":
+        return lambda moment: moment.replace(tzinfo=UTC)
     if kind is QuickJSONField:
         return from_json
     return bool if kind is models.BooleanField else decode

@@ -3,15 +3,17 @@
 import fcntl
 import hashlib
 import threading
+from _thread import LockType
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from django.conf import settings
 from django.db import (
+    DEFAULT_DB_ALIAS,
     InterfaceError,
     InternalError,
     OperationalError,
@@ -42,6 +44,11 @@ class LockTimeout(Exception):
     """A `write_tx_with_lock_timeout` gave up waiting for a lock, and changed nothing."""
 
 
+def database() -> Any:
+    """This thread's `DatabaseWrapper`, of one of our two backends."""
+    return connections[DEFAULT_DB_ALIAS]
+
+
 @cache
 def _lock_file() -> IO[str]:
     return (settings.DATA_DIR / "write.lock").open("a")
@@ -63,13 +70,10 @@ def write_tx(lock_key: str = "") -> Iterator[None]:
         if lock_key:
             with _row_locks_guard:
                 row_lock = _row_locks.setdefault(lock_key, threading.Lock())
-            if not row_lock.acquire(blocking=False):
-                release_connection()
-                row_lock.acquire()
-            queue.callback(row_lock.release)
+            _queue_for(row_lock, queue)
         if connection.vendor == "sqlite":
             # SQLite's busy handler sleeps and starves writers, so they queue here instead.
-            queue.enter_context(_sqlite_writer)
+            _queue_for(_sqlite_writer, queue)
             fcntl.flock(_lock_file(), fcntl.LOCK_EX)
             queue.callback(fcntl.flock, _lock_file(), fcntl.LOCK_UN)
         ending.enter_context(transaction.atomic())
@@ -79,6 +83,13 @@ def write_tx(lock_key: str = "") -> Iterator[None]:
         yield
         if joined:
             joined.ending.push(ending.pop_all())
+
+
+def _queue_for(lock: LockType, held: ExitStack) -> None:
+    if not lock.acquire(blocking=False):
+        release_connection()
+        lock.acquire()
+    held.callback(lock.release)
 
 
 @contextmanager
@@ -138,8 +149,7 @@ def lock_names(*names: str) -> None:
 
 def release_connection() -> None:
     """Return this thread's connection to the pool. Call it before a long wait."""
-    if connection.vendor != "sqlite":
-        connection.close()
+    database().release()
 
 
 def use_dedicated_connection() -> None:

@@ -8,12 +8,13 @@ from datetime import datetime
 from functools import cache, lru_cache
 from typing import Any, Generic, TypeVar
 
-from django.db import DEFAULT_DB_ALIAS, DatabaseError, connections, models
+from django.db import DEFAULT_DB_ALIAS, DatabaseError, models
 from django.db.models import query as orm
 from django.db.models.base import ModelState
 
 from omnigent.core import columns
 from omnigent.core.columns import Writer, timestamp
+from omnigent.core.db import database
 
 Row = TypeVar("Row")
 Model = TypeVar("Model", bound=models.Model)
@@ -21,12 +22,17 @@ Model = TypeVar("Model", bound=models.Model)
 BATCH = 500
 
 
-def _execute(sql: str, parameters: Sequence[Any]) -> Any:
-    """Returns the cursor, which the next statement may use again."""
-    database: Any = connections[DEFAULT_DB_ALIAS]
-    cursor = database.repeating_cursor()
-    cursor.execute(sql, parameters)
-    return cursor
+def _fetch(sql: str, parameters: Sequence[Any]) -> list[Any]:
+    backend = database()
+    with backend.wrap_database_errors:
+        return backend.execute_prepared(sql, parameters).fetchall()
+
+
+def _execute(sql: str, parameters: Sequence[Any]) -> int:
+    """Returns the number of rows that the statement changed."""
+    backend = database()
+    with backend.wrap_database_errors:
+        return backend.execute_prepared(sql, parameters).rowcount
 
 
 class _Placeholder(models.Expression):
@@ -44,7 +50,7 @@ class prepared(Generic[Row]):  # noqa: N801
     """Decorates a function that builds a queryset. Calling the result returns the rows.
 
     A positional argument may only be compared with a column, and is never None. A keyword argument
-    may shape the query, which is compiled once for each of its values.
+    is a constant, such as a state, and the query is compiled once for each of its values.
     """
 
     def __init__(self, build: Callable[..., models.QuerySet[Any, Row]]) -> None:
@@ -52,30 +58,42 @@ class prepared(Generic[Row]):  # noqa: N801
         self._compiled = lru_cache(maxsize=64)(self._compile)
 
     def __call__(self, *arguments: str | int | datetime, **shape: Any) -> list[Row]:
-        sql, parameters, decoders, make = self._compiled(len(arguments), **shape)
+        sql, order, decoders, make = self._compiled(len(arguments), **shape)
         given = [timestamp(each) if isinstance(each, datetime) else each for each in arguments]
-        cursor = _execute(
-            sql, [given[p.number] if type(p) is _Placeholder else p for p in parameters]
-        )
-        rows = list(map(list, cursor.fetchall()))
-        for row in rows:
-            for index, decode in decoders:
-                if row[index] is not None:
-                    row[index] = decode(row[index])
+        rows = _fetch(sql, [given[number] for number in order])
+        if decoders:
+            rows = list(map(list, rows))
+            for row in rows:
+                for index, decode in decoders:
+                    if row[index] is not None:
+                        row[index] = decode(row[index])
         return list(map(make, rows))
 
     def first(self, *arguments: str | int | datetime, **shape: Any) -> Row | None:
         rows = self(*arguments, **shape)
         return rows[0] if rows else None
 
-    def _compile(self, slots: int, **shape: Any) -> tuple[str, Sequence[Any], list[Any], Any]:
+    def _compile(self, slots: int, **shape: Any) -> tuple[str, list[int], list[Any], Any]:
         rows = self._build(*map(_Placeholder, range(slots)), **shape)
         compiler: Any = rows.query.get_compiler(DEFAULT_DB_ALIAS)
         sql, parameters = compiler.as_sql()
-        if len({each.number for each in parameters if type(each) is _Placeholder}) < slots:
+        order = [each.number for each in parameters if type(each) is _Placeholder]
+        if len(set(order)) < slots:
             # Such as `__in` on a foreign key, which would compare with a placeholder as text.
             raise TypeError(f"{self._build.__name__} loses an argument on its way into the SQL.")
-        return sql, parameters, columns.decoders(compiler), _row_factory(rows, compiler)
+        written = ["%s" if type(each) is _Placeholder else _literal(each) for each in parameters]
+        sql = sql.replace("%%", "%%%%") % tuple(written)
+        return sql, order, columns.decoders(compiler), _row_factory(rows, compiler)
+
+
+def _literal(constant: Any) -> str:
+    """A constant from our own code, as SQL.
+
+    As a parameter, it would hide from the planner whether a partial index applies. SQLite would
+    then compile the statement again on each run.
+    """
+    plain = str(constant) if isinstance(constant, str) else constant
+    return database().schema_editor().quote_value(plain).replace("%", "%%")
 
 
 def _row_factory(rows: Any, compiler: Any) -> Callable[[list[Any]], Any]:
@@ -93,10 +111,10 @@ def _row_factory(rows: Any, compiler: Any) -> Callable[[list[Any]], Any]:
 def new(model: type[Model], /, **values: Any) -> Model:
     """`model(**values)`, with no signals."""
     constants, factories = _defaults(model)
-    related = {name: values.pop(name) for name in values.keys() - constants.keys()}
+    related = {name: values.pop(name) for name in list(values) if name not in constants}
     row = model.__new__(model)
     made = {name: make() for name, make in factories if name not in values}
-    vars(row).update(constants, **made, **values, _state=ModelState())
+    row.__dict__ = {**constants, **made, **values, "_state": ModelState()}
     for name, other in related.items():
         setattr(row, model._meta.get_field(name).name, other)
     return row
@@ -116,8 +134,7 @@ def insert(row: Model) -> Model:
     if row.pk is not None:
         _execute(sql, values(vars(row)))
     else:
-        cursor = _execute(f'{sql} RETURNING "{row._meta.pk.column}"', values(vars(row)))
-        ((row.pk,),) = cursor.fetchall()
+        ((row.pk,),) = _fetch(f'{sql} RETURNING "{row._meta.pk.column}"', values(vars(row)))
     row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
     return row
 
@@ -137,21 +154,20 @@ def update(row: models.Model, names: Collection[str]) -> None:
     """`row.save(update_fields=names)`, with no signals."""
     if names:
         sql, values = _update_sql(type(row), frozenset(names))
-        if not _execute(sql, values(vars(row))).rowcount:
+        if not _execute(sql, values(vars(row))):
             raise DatabaseError(f"{type(row).__name__} {row.pk} is not stored.")
 
 
 def update_if(
-    row: models.Model, changes: Mapping[str, Any], column: str, allowed: Sequence[str]
+    row: models.Model, changes: Mapping[str, Any], column: str, allowed: tuple[str, ...]
 ) -> bool:
     """Store and set `changes`, but only if the stored `column` has one of the `allowed` values.
 
     A foreign key is given as its id.
     """
     sql, values = _update_sql(type(row), frozenset(changes))
-    condition = f' AND "{column}" IN ({", ".join(["%s"] * len(allowed))})'
     parameters = values({row._meta.pk.attname: row.pk, **changes})
-    if not _execute(sql + condition, [*parameters, *map(str, allowed)]).rowcount:
+    if not _execute(sql + _and_one_of(column, allowed), parameters):
         return False
     for name, value in changes.items():
         setattr(row, name, value)
@@ -162,6 +178,11 @@ def delete(row: models.Model) -> None:
     """`row.delete()` for a row that nothing refers to, with no signals."""
     meta = row._meta
     _execute(f'DELETE FROM "{meta.db_table}" WHERE "{meta.pk.column}" = %s', [row.pk])
+
+
+@cache
+def _and_one_of(column: str, allowed: tuple[str, ...]) -> str:
+    return f' AND "{column}" IN ({", ".join(map(_literal, allowed))})'
 
 
 @cache

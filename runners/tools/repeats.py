@@ -1,10 +1,12 @@
 """Detects a delegation that the model has already made word for word."""
 
 from contextlib import suppress
+from datetime import datetime
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from omnigent.core.errors import Invalid
+from omnigent.core.prepared import prepared
 from omnigent.core.text import Json
 from runners.harnesses.base import parse_arguments
 from runners.tools.base import Invocation
@@ -42,6 +44,14 @@ def _is_result_pending(inv: Invocation, dispatch: Dispatch) -> bool:
     return any(each.reply_to_id == dispatch.id and inputs.needs_answer(each) for each in pending)
 
 
+@prepared
+def _with_same_text(parent_id: str, text: str, tool: str, before: datetime) -> QuerySet[Dispatch]:
+    found = Dispatch.objects.filter(
+        parent_id=parent_id, objective=text, call__name=tool, call__finished_at__lte=before
+    )
+    return found.select_related("call__turn").order_by("-id")[:20]
+
+
 def _earlier_dispatches(inv: Invocation, objective: str) -> list[Dispatch]:
     """Returns those of the same call since the session was last asked for something.
 
@@ -50,12 +60,7 @@ def _earlier_dispatches(inv: Invocation, objective: str) -> list[Dispatch]:
     turn, call = inv.ctx.turn, inv.call
     if turn.round == 1 and turn.answers <= 1:
         return []
-    same_text = inv.session.dispatches.filter(
-        objective=objective,
-        call__name=call.name,
-        call__finished_at__lte=call.created_at,
-    )
-    found = list(same_text.select_related("call__turn").order_by("-id")[:20])
+    found = _with_same_text(inv.session.id, objective, call.name, call.created_at)
     if not found:
         return []
     requests = inv.session.items.filter(type="message", data__role="user", round__lte=turn.round)

@@ -22,6 +22,7 @@ from sessions_app.lifecycle import scheduling
 
 LOCAL_RUNNER = "runner_local"
 REFUSED_RETRY_SECONDS = 5
+GC_ALLOCATIONS = 10_000  # At Python's 700, the collector walks a long history as it is being built.
 
 
 class Threads(TaskPool):
@@ -47,6 +48,7 @@ def running(runner_id: str | None = None) -> Iterator[str]:
         if recovery.expire_all_leases():
             # Imports are slow once reconnecting clients compete for the CPU, so do them now.
             registry.preload()
+    gc.set_threshold(GC_ALLOCATIONS)
     keeper = Keeper(runner_id or f"runner_{new_id()}", tasks.run_turn.run)
     current_app.conf["keeper"] = keeper
     worker = current_app.WorkController(

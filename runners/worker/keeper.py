@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from django.conf import settings
-from django.db import close_old_connections, connection
+from django.db import close_old_connections
 from django.utils import timezone
 
 from omnigent import __version__
@@ -118,9 +118,6 @@ class Keeper:
                 use_dedicated_connection()
             while not self._stopped.wait(seconds):
                 _run_logged(job)
-                # SQLite holds on to every closed connection's file until all are closed at once.
-                if seconds > SWEEP_SECONDS and connection.vendor == "sqlite":
-                    connection.close()
 
         threading.Thread(target=repeat, name="keeper", daemon=True).start()
 

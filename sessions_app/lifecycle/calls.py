@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from django.db.models import QuerySet
 
-from omnigent.core.prepared import prepared
+from omnigent.core.prepared import new, prepared
 from omnigent.core.text import Json, clean
 from sessions_app.lifecycle import hooks, outputs, scheduling, transcript
 from sessions_app.lifecycle.states import move
@@ -57,7 +57,9 @@ def open_call(
     tree.emit(session, events.OutputItemDone(item, status="in_progress"))
     if not for_client:  # To a client, `completed` means that the server runs the tool.
         tree.emit(session, events.OutputItemDone(item, status=item.status))
-    return Call(turn=turn, call_id=data["call_id"], name=data["name"], arguments=data["arguments"])
+    return new(
+        Call, turn=turn, call_id=data["call_id"], name=data["name"], arguments=data["arguments"]
+    )
 
 
 def mark_item(session_id: str, call: Call, status: str) -> Item:

@@ -41,6 +41,7 @@ RULES: Mapping[str, Rule] = {
     Kind.CARRIED_OVER: Rule(starts_turn=False, survives_interrupt=True),
 }
 FROM_PEOPLE = (Kind.MESSAGE, Kind.STEER)
+CAUSES = frozenset(Item.Cause)
 
 
 @prepared
@@ -83,7 +84,7 @@ def deliver(
     **fields: Any,
 ) -> Item:
     """Store a user message in the transcript, and `add` its input."""
-    cause = kind if kind in Item.Cause.values else None
+    cause = kind if kind in CAUSES else None
     item = transcript.add_input(tree, session, data, author, cause=cause)
     fields = {"sender": author or "", **fields}
     add(tree, session, kind, item=item, client_tools=list(tools), model_override=model, **fields)

@@ -89,7 +89,7 @@ def claim(root_id: str, turn_id: str, runner_id: str) -> tuple[Lease, list[Call]
     """Take a queued turn, with its open calls. None if it is no longer queued."""
     try:
         with locked(root_id) as tree:
-            turn = scheduling.turn_in_state.first(turn_id, Turn.State.QUEUED)
+            turn = scheduling.turn_in_state.first(turn_id, state=Turn.State.QUEUED)
             if turn is None or tree.session(turn.session_id).stopping:
                 return None
             session, fresh = tree.session(turn.session_id), turn.started_at is None

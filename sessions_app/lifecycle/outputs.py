@@ -41,9 +41,9 @@ def item_data(call_id: str, output: str) -> Json:
 def store_full_text(outputs: Iterable[tuple[Item, str]]) -> None:
     """Store each output that its item holds only in part."""
     # By id: given the item, the two would refer to each other, and stay until the collector runs.
-    WholeOutput.objects.bulk_create(
-        WholeOutput(item_id=item.pk, text=text) for item, text in outputs if len(text) > MAX_INLINE
-    )
+    long = [(item.pk, text) for item, text in outputs if len(text) > MAX_INLINE]
+    if long:
+        WholeOutput.objects.bulk_create(WholeOutput(item_id=key, text=text) for key, text in long)
 
 
 def length(data: Json) -> int:

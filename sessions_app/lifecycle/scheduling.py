@@ -24,7 +24,7 @@ SHARED_QUEUE = "turns"
 
 
 @prepared
-def turn_in_state(turn_id: str, state: str) -> QuerySet[Turn]:
+def turn_in_state(turn_id: str, *, state: str) -> QuerySet[Turn]:
     return Turn.objects.filter(id=turn_id, state=state)
 
 
@@ -127,7 +127,7 @@ def requeue(tree: Tree, turn: Turn) -> None:
 
 def resume(tree: Tree, turn_id: str) -> None:
     """Go on with a turn if it is parked. One that still runs looks again before it parks."""
-    if turn := turn_in_state.first(turn_id, Turn.State.PARKED):
+    if turn := turn_in_state.first(turn_id, state=Turn.State.PARKED):
         requeue(tree, turn)
 
 

@@ -330,7 +330,7 @@ def _resume_granted(only: set[int] | None = None) -> None:
 
 
 def _resume(tree: Tree, ticket: Ticket) -> None:
-    turn = scheduling.turn_in_state.first(str(ticket.turn_id), Turn.State.PARKED)
+    turn = scheduling.turn_in_state.first(str(ticket.turn_id), state=Turn.State.PARKED)
     if turn and turn.fence == ticket.fence:
         scheduling.requeue(tree, turn)
         _announce(tree, turn, None)

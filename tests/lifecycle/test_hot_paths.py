@@ -32,6 +32,7 @@ GROWING = (
     "elicitation",
 )
 PARTIAL = ("stopping", "cancelling")  # Indexes that are empty except during a stop.
+HAS_STATEMENT_TABLE = "SELECT sqlite_compileoption_used('ENABLE_STMTVTAB')"
 
 
 class Trace(list):
@@ -143,6 +144,46 @@ def test_each_task_costs_the_same(client):
     each = {name: (many.counts[name] - count) / 20 for name, count in two.counts.items()}
     assert each == {"commits": 2, "queries": 59}
     assert many.scans == []
+
+
+def test_a_later_task_builds_no_sql_for_its_calls(client, monkeypatch):
+    def lead(tasks):
+        steps = [
+            {"calls": [{"tool": "task_worker", "args": {"objective": f"Do {n}."}}]}
+            for n in range(tasks)
+        ]
+        worker = {"type": "agent", "call": "task", "description": "W.", **scripted({"say": "Ok."})}
+        return {**scripted(*steps, {"say": "All done."}), "tools": {"worker": worker}}
+
+    session_id, tables = start(client, lead(3)), []
+    execute = SQLCompiler.execute_sql
+
+    def note_table(compiler, *args, **options):
+        tables.append(compiler.query.model.__name__)
+        return execute(compiler, *args, **options)
+
+    monkeypatch.setattr(SQLCompiler, "execute_sql", note_table)
+    ask(client, session_id)
+
+    assert set(tables) == {"Turn", "Session"}  # Those of `ask` itself.
+
+
+def test_sqlite_compiles_no_statement_of_a_turn_twice(client):
+    """It would, on every run, if a parameter decided whether a partial index applies."""
+    if not connection.cursor().execute(HAS_STATEMENT_TABLE).fetchone()[0]:
+        pytest.skip("This build of SQLite has no sqlite_stmt table.")
+
+    def recompilations():
+        return dict(connection.cursor().execute("SELECT sql, reprep FROM sqlite_stmt").fetchall())
+
+    ask(client, start(client, team(2)))
+    session_id, before = start(client, team(2)), recompilations()
+
+    statements = {sql.replace("%s", "?") for sql, _ in ask(client, session_id)}
+
+    after = recompilations()
+    assert len(statements & after.keys()) > 30
+    assert [sql for sql in statements & before.keys() if after[sql] > before[sql]] == []
 
 
 def test_starting_a_run(client):

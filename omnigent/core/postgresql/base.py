@@ -5,6 +5,7 @@ connection that it finds, so after a restart of the server a request would wait 
 """
 
 import select
+from collections.abc import Sequence
 from typing import Any
 
 import psycopg
@@ -14,12 +15,16 @@ PREPARED_KEPT = 300  # Statements, for each connection.
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    def repeating_cursor(self) -> Any:
-        """A cursor whose statements the server parses and plans once, if they recur."""
+    def execute_prepared(self, sql: str, parameters: Sequence[Any]) -> Any:
+        """Returns the cursor. The server parses and plans the statement once, if it recurs."""
         self.ensure_connection()
-        with self.wrap_database_errors:
-            cursor = psycopg.Cursor(self.connection)
-        return self._prepare_cursor(cursor)  # type: ignore[attr-defined]
+        cursor = self._prepare_cursor(psycopg.Cursor(self.connection))  # type: ignore[attr-defined]
+        cursor.execute(sql, parameters)
+        return cursor
+
+    def release(self) -> None:
+        """Return the connection to the pool."""
+        self.close()
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         while True:

@@ -1,35 +1,79 @@
-"""Django's backend, with less to do for a statement that is run again and again."""
+"""Django's backend, with a pool of connections, and less to do for a statement that recurs.
 
+A new connection parses the schema and each statement again, and has a page cache of its own. So a
+thread borrows one only while it works, and the one that was returned last is lent first.
+"""
+
+import sqlite3
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
+from weakref import WeakSet
 
 from django.db.backends.sqlite3 import base
 
 LONGEST_CACHED = 5000  # Characters.
+KEPT_IDLE = 4  # Connections.
+
+_idle: list[sqlite3.Connection] = []
 
 
-@lru_cache(maxsize=1024)
-def _with_question_marks(query: str) -> str:
+def _convert(query: str) -> str:
     return base.FORMAT_QMARK_REGEX.sub("?", query).replace("%%", "%")
+
+
+_convert_cached = lru_cache(maxsize=1024)(_convert)
+
+
+def _with_question_marks(query: str) -> str:
+    return _convert_cached(query) if len(query) <= LONGEST_CACHED else _convert(query)
 
 
 class _Cursor(base.SQLiteCursorWrapper):
     def convert_query(self, query: str, *, param_names: Any = None) -> str:
-        if param_names is None and len(query) <= LONGEST_CACHED:
+        if param_names is None:
             return _with_question_marks(query)
         return super().convert_query(query, param_names=param_names)
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    _repeating: Any = None
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._cursors: WeakSet[_Cursor] = WeakSet()
 
-    def repeating_cursor(self) -> Any:
-        """One cursor for all prepared statements, whose rows are fetched at once."""
-        if self.queries_logged:
-            return self.cursor()
-        if self._repeating is None or self._repeating.cursor.connection is not self.connection:
-            self._repeating = self.cursor()
-        return self._repeating
+    def execute_prepared(self, sql: str, parameters: Sequence[Any]) -> Any:
+        """Returns the cursor. The caller fetches its rows at once, and translates errors."""
+        if self.execute_wrappers or self.queries_logged:
+            (cursor := self.cursor()).execute(sql, parameters)
+            return cursor
+        if self.connection is None:
+            self.ensure_connection()
+        self.validate_no_broken_transaction()
+        return self.connection.execute(_with_question_marks(sql), parameters)
 
     def create_cursor(self, name: str | None = None) -> Any:
-        return self.connection.cursor(factory=_Cursor)
+        self._cursors.add(cursor := self.connection.cursor(factory=_Cursor))
+        return cursor
+
+    def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
+        try:
+            return _idle.pop()
+        except IndexError:
+            return super().get_new_connection(conn_params)
+
+    def release(self) -> None:
+        """Return the connection to the pool, unless a transaction or a cursor still needs it."""
+        if self.connection is None or self.in_atomic_block or self._cursors:
+            return
+        if self.errors_occurred or self.connection.in_transaction or len(_idle) >= KEPT_IDLE:
+            self.close()
+        elif not self.is_in_memory_db():
+            _idle.append(self.connection)
+            self.connection = None
+
+    def close_if_unusable_or_obsolete(self) -> None:
+        """Django calls this between requests, when a cursor that is left over has no more use."""
+        if self._cursors:
+            self.close()
+            self._cursors.clear()
+        self.release()

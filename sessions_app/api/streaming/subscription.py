@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, TypeVar
 
 from django.conf import settings
@@ -184,16 +185,18 @@ class Subscription:
 def _merged(frames: Iterable[Frame]) -> list[Frame]:
     """Joins consecutive deltas of one answer."""
     merged: list[Frame] = []
-    for frame in frames:
-        last = merged[-1] if merged else None
-        if (
-            last
-            and "delta" in frame.body
-            and last.body | {"delta": frame.body["delta"]} == frame.body
-        ):
-            merged[-1] = last._replace(
-                body=last.body | {"delta": last.body["delta"] + frame.body["delta"]}
-            )
+    for key, group in groupby(frames, _delta_source):
+        if key is None:
+            merged += group
         else:
-            merged.append(frame)
+            first, *rest = group
+            text = "".join(frame.body["delta"] for frame in (first, *rest))
+            merged.append(first._replace(body=first.body | {"delta": text}))
     return merged
+
+
+def _delta_source(frame: Frame) -> tuple[str, str] | None:
+    """None for any other frame, and for a stored delta, whose number must be sent."""
+    if frame.number is None and "delta" in frame.body:
+        return frame.body["type"], frame.body["response_id"]
+    return None

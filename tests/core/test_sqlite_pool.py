@@ -1,0 +1,80 @@
+"""Threads borrow SQLite connections, and never get one that is still in use."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.db import OperationalError, connection
+
+from omnigent.core.sqlite3 import base
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.fixture
+def new_wrapper(tmp_path, monkeypatch):
+    """Each thread has a wrapper of its own. These are for a file, with an empty pool."""
+    monkeypatch.setattr(base, "_idle", [])
+
+    def make():
+        wrapper = base.DatabaseWrapper(connection.settings_dict | {"NAME": tmp_path / "db"})
+        wrapper.ensure_connection()
+        return wrapper
+
+    return make
+
+
+def test_threads_that_take_turns_share_one_connection(new_wrapper):
+    def work():
+        wrapper = new_wrapper()
+        used = wrapper.connection
+        assert wrapper.execute_prepared("SELECT %s", [7]).fetchall() == [(7,)]
+        wrapper.release()
+        return used
+
+    first = work()
+    with ThreadPoolExecutor(1) as other_thread:
+        assert other_thread.submit(work).result() is first
+
+
+def test_only_a_few_are_kept_after_a_burst(new_wrapper):
+    for wrapper in [new_wrapper() for _ in range(20)]:
+        wrapper.release()
+
+    assert len(base._idle) == base.KEPT_IDLE
+
+
+def test_one_with_unread_rows_is_not_lent(new_wrapper):
+    wrapper = new_wrapper()
+    cursor = wrapper.cursor()
+    cursor.execute("SELECT 1 UNION SELECT 2 UNION SELECT 3")
+    assert cursor.fetchone() == (1,)
+
+    wrapper.release()
+
+    assert cursor.fetchone() == (2,)
+    wrapper.close_if_unusable_or_obsolete()
+    assert wrapper.connection is None
+    assert base._idle == []
+
+
+def test_one_in_a_transaction_is_rolled_back_and_not_lent(new_wrapper):
+    wrapper = new_wrapper()
+    wrapper.execute_prepared("BEGIN", [])
+    wrapper.execute_prepared("CREATE TABLE half (done)", [])
+
+    wrapper.release()
+
+    assert base._idle == []
+    assert new_wrapper().introspection.table_names() == []
+
+
+def test_one_that_has_failed_is_not_lent(new_wrapper):
+    wrapper = new_wrapper()
+    with pytest.raises(OperationalError), wrapper.cursor() as cursor:
+        cursor.execute("SELECT * FROM missing")
+    del cursor
+
+    wrapper.close_if_unusable_or_obsolete()
+
+    assert wrapper.connection is None
+    assert base._idle == []
