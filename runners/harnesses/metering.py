@@ -23,7 +23,7 @@ class Meter:
         self.user_id, self.purpose = user_id, purpose
         self._fields = {"purpose": str(purpose), "agent_name": agent_name, "response_id": turn_id}
         self._sent_at: datetime | None = None  # Of the request in flight.
-        self.received_bytes = 0  # Of its answer.
+        self.received_bytes = 0  # Of its answer. The transport counts them.
 
     def allow(self, executor: Executor) -> None:
         """Raises if the model may not be called now."""
@@ -52,7 +52,7 @@ class Meter:
         # A program's host makes its own estimates, and a script costs nothing.
         may_estimate = not request.host and request.executor.harness != "scripted"
         try:
-            answer = harness(request, _CountingListener(listener, self), abort)
+            answer = harness(request, listener, abort)
         except ModelError as error:
             if usages := error.failed_attempts:
                 if may_estimate:
@@ -92,19 +92,3 @@ class Meter:
     @property
     def _received_tokens(self) -> int:
         return self.received_bytes // token_estimates.BYTES_PER_TOKEN
-
-
-class _CountingListener:
-    def __init__(self, listener: Listener, meter: Meter) -> None:
-        self._listener, self._meter = listener, meter
-
-    def text(self, delta: str) -> None:
-        self._meter.received_bytes += len(delta.encode(errors="replace"))
-        self._listener.text(delta)
-
-    def reasoning(self, delta: str) -> None:
-        self._meter.received_bytes += len(delta.encode(errors="replace"))
-        self._listener.reasoning(delta)
-
-    def retrying(self, attempt: int, attempts: int, delay: float, error: ModelError) -> None:
-        self._listener.retrying(attempt, attempts, delay, error)

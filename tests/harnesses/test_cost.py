@@ -60,6 +60,19 @@ def test_an_attempt_that_fails_after_reporting_usage_is_counted(api, actor, cut_
     assert used["input_tokens"] == (1007 if outcome == "idle" else 3000)
 
 
+def test_a_stream_that_breaks_is_billed_for_the_arguments_so_far(api, actor):
+    opening = {"type": "message_start", "message": {"usage": {"input_tokens": 50}}}
+    block = {"type": "content_block_start", "index": 0, "content_block": {"type": "tool_use"}}
+    piece = {"type": "content_block_delta", "index": 0, "delta": {"partial_json": "four" * 1000}}
+    agent = actor(executor={"harness": "anthropic"})
+    agent.says(Reply(events=[opening, block, piece], cut=True), Reply("Whole.", usage=(7, 5)))
+    session = api.start(agent.file)
+
+    session.ask("Go.")
+
+    assert session.get()["usage_by_model"][agent.model_name]["output_tokens"] == 1005
+
+
 def test_a_stream_that_breaks_is_billed_for_output_that_it_had_not_counted_yet(api, actor):
     agent = actor(executor={"harness": "anthropic"})
     agent.says(Reply("four" * 1000, usage=(50, 0), cut=True), Reply("Whole.", usage=(7, 5)))

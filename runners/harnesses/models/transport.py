@@ -16,6 +16,7 @@ from pydantic_core import to_json
 from omnigent.core import addresses
 from omnigent.core.abort import Abort
 from omnigent.core.text import Json
+from runners.harnesses import token_estimates
 from runners.harnesses.base import (
     TOKEN_LIMIT_OPTIONS,
     Attempt,
@@ -90,7 +91,7 @@ def _post(
         with addresses.watch(abort), closing(client.send(outgoing, stream=True)) as response:
             attempt.request_id = request_id(response.headers, endpoint)
             if not response.is_success:
-                raise _refusal(request, endpoint, response)
+                raise refusal(request, endpoint, response)
             events = iter(httpx2.EventSource(response, MAX_EVENT_BYTES))
             reply = read(decode_events(events, request, endpoint, usage))
             # Only a connection that was read to its end can be used again.
@@ -112,7 +113,7 @@ def _post(
 _parsed_url = lru_cache(maxsize=256)(httpx2.URL)
 
 
-def _refusal(request: Request, endpoint: Endpoint, response: httpx2.Response) -> ModelError:
+def refusal(request: Request, endpoint: Endpoint, response: httpx2.Response) -> ModelError:
     body: object = None
     with suppress(httpx2.HTTPError, ValueError):  # The status is worth reporting without a body.
         body = response.read().decode(errors="replace").strip()
@@ -147,6 +148,8 @@ def decode_events(
         for holder in (data, data.get("message"), data.get("response")):
             if isinstance(holder, dict) and isinstance(holder.get("usage"), dict):
                 usage |= {key: count for key, count in holder["usage"].items() if count}
+        if request.meter and not request.host:
+            request.meter.received_bytes += token_estimates.generated_bytes(data)
         if kind in ("error", "response.failed") or data.get("error"):
             raise provider_error(request, endpoint, data.get("response") or data)
         yield data

@@ -1,6 +1,5 @@
 """A proxy from a program to its model, which adds the real key and counts usage."""
 
-import json
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -20,7 +19,7 @@ from runners.harnesses import token_estimates
 from runners.harnesses.base import Attempt, ModelError, Request, SilentListener
 from runners.harnesses.models import chat, messages, responses, transport
 from runners.harnesses.models.endpoint import Endpoint, Vendor, endpoint_for
-from runners.harnesses.models.errors import provider_error, redact, request_id
+from runners.harnesses.models.errors import redact, request_id
 from runners.harnesses.models.replies import Reply, Tokens, priced_usage
 from runners.harnesses.programs.events import Event, ModelAnswered, ModelRequested
 from sessions_app.models.usage import TokenUsage
@@ -202,9 +201,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not response.is_success:
             text = redact(response.read().decode(errors="replace"), endpoint)
             self._write(text.encode())
-            with suppress(ValueError):
-                text = json.loads(text)
-            raise provider_error(request, endpoint, text, response.status_code)
+            raise transport.refusal(request, endpoint, response)
         if bill.reader and "event-stream" in response.headers.get("content-type", ""):
             relayed = self._relay_events(response)
             events = transport.decode_events(relayed, request, endpoint, bill.reported)
