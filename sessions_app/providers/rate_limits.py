@@ -102,7 +102,7 @@ def try_start(ticket: Ticket) -> bool:
     started = {"updated_at": now, "counts_until": now + TIME_TO_ARRIVE + WINDOW}
     if stored_state(ticket) == State.GRANTED:
         with write_tx():
-            update_if(ticket, {"state": State.STARTED, **started}, "state", [State.GRANTED])
+            update_if(ticket, {"state": State.STARTED, **started}, "state", (State.GRANTED,))
     return ticket.state == State.STARTED
 
 
