@@ -249,7 +249,8 @@ def _files(inv: Invocation, message: Message) -> list[File]:
 
 
 def short_receipt(agent: str) -> Json:
-    return {"agent": agent, "status": "working", "message": "Its answer will follow."}
+    """It has no sentence, because a small model tends to answer one with another call."""
+    return {"agent": agent, "status": "working"}
 
 
 def _receipt(child: Session, status: str, minimal: bool) -> Json:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.model import jobs
 
-AT_LEAST = 6  # As many as the guide reports.
+AT_LEAST = 8  # As many as the guide reports.
 
 
 @pytest.mark.timeout(7200)
