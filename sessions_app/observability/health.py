@@ -3,9 +3,11 @@
 A check returns a short description or raises. It may block, so run it through `outcome`.
 """
 
+import sqlite3
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import closing
 from typing import NamedTuple
 
 from celery import current_app
@@ -57,7 +59,10 @@ def _one_line(error: BaseException) -> str:
 
 def database() -> str:
     if connection.vendor == "sqlite":  # A write would queue behind every other writer.
-        Runner.objects.exists()
+        # A pooled connection would go on working after its file is gone.
+        options = connection.get_connection_params()
+        with connection.wrap_database_errors, closing(sqlite3.connect(**options)) as unpooled:
+            unpooled.execute(f'SELECT 1 FROM "{Runner._meta.db_table}" LIMIT 1')
         return connection.display_name
     try:
         Runner.objects.filter(id="").update(load=0)  # No row has this id.

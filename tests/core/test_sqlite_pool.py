@@ -6,6 +6,8 @@ import pytest
 from django.db import OperationalError, connection
 
 from omnigent.core.sqlite3 import base
+from sessions_app.models import Runner
+from sessions_app.observability import health
 
 pytestmark = pytest.mark.django_db
 
@@ -78,3 +80,29 @@ def test_one_that_has_failed_is_not_lent(new_wrapper):
 
     assert wrapper.connection is None
     assert base._idle == []
+
+
+def test_a_thread_that_closes_its_connection_gives_it_back(new_wrapper):
+    """As the thread of each parallel tool call does when it ends."""
+    wrapper = new_wrapper()
+    used = wrapper.connection
+
+    wrapper.close()
+
+    assert wrapper.connection is None
+    assert new_wrapper().connection is used
+
+
+def test_the_health_check_does_not_trust_a_pooled_connection(new_wrapper, monkeypatch):
+    wrapper = new_wrapper()
+    path = wrapper.settings_dict["NAME"]
+    wrapper.execute_prepared(f"CREATE TABLE {Runner._meta.db_table} (id)", [])
+    wrapper.release()
+    monkeypatch.setitem(connection.settings_dict, "NAME", path)
+    assert health.outcome(health.database, 5).ok
+    new_wrapper().release()  # There is one in the pool, whatever the check has done with it.
+
+    for file in path.parent.iterdir():
+        file.unlink()
+
+    assert not health.outcome(health.database, 5).ok

@@ -61,19 +61,20 @@ class DatabaseWrapper(base.DatabaseWrapper):
         except IndexError:
             return super().get_new_connection(conn_params)
 
-    def release(self) -> None:
-        """Return the connection to the pool, unless a transaction or a cursor still needs it."""
-        if self.connection is None or self.in_atomic_block or self._cursors:
-            return
-        if self.errors_occurred or self.connection.in_transaction or len(_idle) >= KEPT_IDLE:
-            self.close()
-        elif not self.is_in_memory_db():
+    def _close(self) -> None:
+        """As on PostgreSQL, `close` returns the connection to the pool, if it is fit to lend."""
+        is_in_use = self.in_atomic_block or self.connection.in_transaction or self._cursors
+        if is_in_use or self.errors_occurred or len(_idle) >= KEPT_IDLE:
+            self._cursors.clear()
+            super()._close()  # type: ignore[misc]
+        else:
             _idle.append(self.connection)
-            self.connection = None
+
+    def release(self) -> None:
+        """`close`, unless a transaction or a cursor still needs the connection."""
+        if self.connection and not self.in_atomic_block and not self._cursors:
+            self.close()
 
     def close_if_unusable_or_obsolete(self) -> None:
         """Django calls this between requests, when a cursor that is left over has no more use."""
-        if self._cursors:
-            self.close()
-            self._cursors.clear()
-        self.release()
+        self.close()
