@@ -36,6 +36,8 @@ FIELDS = (
     "created_at",
     "updated_at",
 )
+# A prepared query writes its keyword arguments into its SQL, so it must not get these.
+FREE_TEXT = {"after", "before", "search_query", "agent_id", "agent_name"}
 
 
 class SessionQuery(paging.PageQuery):
@@ -49,7 +51,7 @@ class SessionQuery(paging.PageQuery):
 
 
 def page(user_id: int, query: Json) -> Json:
-    can_prepare = query.keys().isdisjoint({"after", "before", "search_query"})
+    can_prepare = query.keys().isdisjoint(FREE_TEXT)
     search = Search(query["search_query"]) if "search_query" in query else None
     found = list((_prepared_rows if can_prepare else _rows)(user_id, search=search, **query))
     asked = Counter(viewer for audience in _audiences(user_id) for viewer in audience)

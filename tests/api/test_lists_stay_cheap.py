@@ -11,6 +11,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from omnigent.core.ids import new_id
+from sessions_app.api import session_list
 from sessions_app.models import Agent, AgentVersion, Call, Dispatch, Session, Share, Turn
 
 pytestmark = pytest.mark.django_db
@@ -133,3 +134,19 @@ def test_home_does_not_grow_with_the_table(client):
         return len(steps)
 
     assert steps_with(40) * 1.2 > steps_with(2000)
+
+
+@pytest.mark.parametrize("key", ["agent_id", "agent_name"])
+def test_a_filters_text_is_a_parameter_and_never_part_of_the_sql(key):
+    agent = make(Agent, id="o'clock-%s", name="o'clock-%s")
+    session, statements = make(Session, whole=False, agent=agent), []
+
+    def note(execute, sql, *rest):
+        statements.append(sql)
+        return execute(sql, *rest)
+
+    with connection.execute_wrapper(note):
+        found = session_list.page(session.owner_id, session_list.SessionQuery.read({key: agent.id}))
+
+    assert [row["id"] for row in found["data"]] == [session.id]
+    assert [sql for sql in statements if "clock" in sql] == []

@@ -20,7 +20,7 @@ for query in [each for each in gc.get_objects() if type(each) is prepared]:
     arguments = [values.get(p.annotation, timezone.now()) for p in positional]
     shape = {p.name: ("x",) for p in parameters if p.kind == p.KEYWORD_ONLY}
     if query is session_list._prepared_rows:
-        shape = {"search": None, **session_list.SessionQuery.read({"agent_name": "x"})}
+        shape = {"search": None, **session_list.SessionQuery.read({})}
     with transaction.atomic():
         for _ in range(4):  # The later runs are of a statement that the server has prepared.
             query(*arguments, **shape)
