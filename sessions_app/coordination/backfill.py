@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from sessions_app import wire
 from sessions_app.agents.spec import Executor
-from sessions_app.lifecycle import answers, messages, outputs, sessions, transcript
+from sessions_app.lifecycle import answers, outputs, sessions, transcript
 from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Item, Session, Usage
 from sessions_app.models.usage import TokenUsage
@@ -32,7 +32,7 @@ def add_items(tree: Tree, session: Session, items: list[Item]) -> int:
     chat = [item.data for item in items if item.type == "message" and not item.data.get("is_meta")]
     updated_at = session.updated_at
     if asked := next((data for data in chat if data["role"] == "user"), None):
-        messages.set_default_title(tree, session, asked)
+        sessions.set_default_title(tree, session, asked)
     if chat:
         preview = wire.message_text(chat[-1])[: transcript.PREVIEW_LENGTH]
         tree.change(session, preview=preview, updated_at=updated_at)

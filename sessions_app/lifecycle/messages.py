@@ -6,12 +6,9 @@ from files.models import File
 from omnigent.core.errors import Invalid
 from omnigent.core.text import Json
 from sessions_app import content, wire
-from sessions_app.lifecycle import budgets, inputs, scheduling, status
+from sessions_app.lifecycle import budgets, inputs, scheduling, sessions, status
 from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Item, Session
-from sessions_app.wire import events
-
-TITLE_LENGTH = 60
 
 
 def post(tree: Tree, session: Session, data: Json, **options: Any) -> Item:
@@ -43,27 +40,9 @@ def accept(
     tree: Tree, session: Session, data: Json, *, steer: bool = False, **options: Any
 ) -> Item:
     """`post` for a message that has passed `check`."""
-    set_default_title(tree, session, data)
+    sessions.set_default_title(tree, session, data)
     # It is paused, or its children may be. A new version of the agent may have raised the budget.
     if session.status == Session.Status.FAILED and not budgets.resume(tree) and session.paused:
         status.announce(tree, session)  # The sender would otherwise wait in silence.
     kind = inputs.Kind.STEER if steer else inputs.Kind.MESSAGE
     return inputs.deliver(tree, session, data, kind, **options)
-
-
-def set_default_title(tree: Tree, session: Session, data: Json) -> None:
-    """A session with no title takes it from its first message, unless a sibling has that one."""
-    if session.title is None and wire.message_text(data).strip():
-        first = next(b["text"] for b in data["content"] if b.get("text", "").strip())
-        title = " ".join(first[:1000].split())
-        if len(title) > TITLE_LENGTH:  # Cut at a space, if one is near.
-            space = title.rfind(" ", TITLE_LENGTH - 15, TITLE_LENGTH)
-            title = title[: space if space > 0 else TITLE_LENGTH - 1] + "…"
-        if session.parent_id and (session.outside or _sibling_has(session, title)):
-            return
-        tree.change(session, title=title)
-        tree.emit(session, events.TitleChanged(title=session.title))
-
-
-def _sibling_has(session: Session, title: str) -> bool:
-    return Session.objects.filter(parent_id=session.parent_id, closed=False, title=title).exists()

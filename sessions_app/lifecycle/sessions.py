@@ -9,14 +9,13 @@ from django.db.models.functions import Substr
 from omnigent.core.errors import Conflict, Invalid, NotFound
 from omnigent.core.prepared import insert, new, prepared
 from omnigent.core.text import Json
-from sessions_app import content
+from sessions_app import content, wire
 from sessions_app.lifecycle import (
     budgets,
     engine,
     hooks,
     inputs,
     limits,
-    messages,
     purging,
     stopping,
     transcript,
@@ -27,6 +26,8 @@ from sessions_app.models import Agent, Runner, Session
 from sessions_app.wire import events
 
 History = list[tuple[str, Json]]
+
+TITLE_LENGTH = 60
 
 
 def create(
@@ -61,7 +62,7 @@ def create(
 def _seed(tree: Tree, session: Session, history: History, author: str | None = None) -> None:
     transcript.add_initial_items(tree, session, history, author)
     if first := next((data for _, data in history if data.get("role") == "user"), None):
-        messages.set_default_title(tree, session, first)
+        set_default_title(tree, session, first)
 
 
 def spawn(tree: Tree, parent: Session, agent: Agent, **fields: Any) -> Session:
@@ -80,7 +81,7 @@ def spawn(tree: Tree, parent: Session, agent: Agent, **fields: Any) -> Session:
         | {"workspace": parent.workspace, "confined": parent.confined or fields.get("confined")}
         | {"variables": parent.variables | fields.get("variables", {})},
     )
-    _require_free(parent.id, child.title)
+    _require_unused_title(parent.id, child.title)
     hooks.child_creating.send(tree, child)
     if child.model_override is None and (own := child.spec().executor).model is None:
         theirs = parent.spec().executor
@@ -117,12 +118,12 @@ def _new(agent: Agent, **fields: Any) -> Session:
 
 
 @prepared
-def _titled(parent_id: str, title: str) -> QuerySet[Session]:
+def _open_with_title(parent_id: str, title: str) -> QuerySet[Session]:
     return Session.objects.filter(parent_id=parent_id, title=title, closed=False)
 
 
 def open_child(tree: Tree, parent_id: str, title: str) -> Session | None:
-    found = _titled.first(parent_id, title)
+    found = _open_with_title.first(parent_id, title)
     return found and tree.adopt(found)
 
 
@@ -137,13 +138,27 @@ def unused_title(parent: Session, name: str) -> str:
     """`name:name-N`, counting from 1 for each parent and name."""
     stem = f"{name}:{name}-"
     number = (_count_titled.first(parent.id, len(stem), stem) or 0) + 1
-    while _titled(parent.id, f"{stem}{number}"):
+    while _open_with_title(parent.id, f"{stem}{number}"):
         number += 1
     return f"{stem}{number}"
 
 
-def _require_free(parent_id: str | None, title: str | None) -> None:
-    if parent_id and title is not None and _titled(parent_id, title):
+def set_default_title(tree: Tree, session: Session, data: Json) -> None:
+    """A session with no title takes it from its first message, unless a sibling has that one."""
+    if session.title is None and wire.message_text(data).strip():
+        first = next(b["text"] for b in data["content"] if b.get("text", "").strip())
+        title = " ".join(first[:1000].split())
+        if len(title) > TITLE_LENGTH:  # Cut at a space, if one is near.
+            space = title.rfind(" ", TITLE_LENGTH - 15, TITLE_LENGTH)
+            title = title[: space if space > 0 else TITLE_LENGTH - 1] + "…"
+        if session.parent_id and (session.outside or _open_with_title(session.parent_id, title)):
+            return
+        tree.change(session, title=title)
+        tree.emit(session, events.TitleChanged(title=session.title))
+
+
+def _require_unused_title(parent_id: str | None, title: str | None) -> None:
+    if parent_id and title is not None and _open_with_title(parent_id, title):
         raise Conflict(f"The parent already has a child titled {title!r}.", code="already_exists")
 
 
@@ -151,7 +166,7 @@ def update(tree: Tree, session: Session, **fields: Any) -> None:
     """Change what a person may change. Labels are merged."""
     renamed = fields.get("title", session.title) != session.title
     if renamed:
-        _require_free(session.parent_id, fields["title"])
+        _require_unused_title(session.parent_id, fields["title"])
     if fields.get("runner_id") and not Runner.objects.filter(id=fields["runner_id"]).exists():
         raise Invalid(f"No runner is registered as {fields['runner_id']}; see GET /v1/runners.")
     labels = session.labels | fields.get("labels", {})
@@ -160,9 +175,8 @@ def update(tree: Tree, session: Session, **fields: Any) -> None:
     tree.change(session, **fields | {"labels": labels})
     tree.flush()
     if fields.get("archived"):
-        hooks.session_archived.send(
-            tree, session
-        )  # First, so that the stop halts no session that runs outside.
+        # First, so that the stop halts no session that runs outside.
+        hooks.session_archived.send(tree, session)
         if session.parent_id is None:
             stopping.stop(tree, session, "The session was archived.")
     if renamed and session.title:

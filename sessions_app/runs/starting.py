@@ -133,7 +133,7 @@ def start(user: User, new: NewRun) -> Dispatch:
         message = _store_files(tree, Message("user", new.text), files)
         message["content"] += attachments.blocks_of(tree.root, new.file_ids)
         messages.check(tree, tree.root, message, needs_runner=new.needs_runner)
-        messages.set_default_title(tree, tree.root, message)
+        sessions.set_default_title(tree, tree.root, message)
         schema = spec.delegation.output_schema if new.output_schema is None else new.output_schema
         was_busy = tree.root.busy
         run = dispatches.create_run(
@@ -212,7 +212,7 @@ def _add_history(tree: Tree, history: list[Json], response_id: str) -> None:
     items = [("message", data) for data in history]
     transcript.add_initial_items(tree, tree.root, items, response_id=response_id)
     if first := next((data for data in history if data["role"] == "user"), None):
-        messages.set_default_title(tree, tree.root, first)
+        sessions.set_default_title(tree, tree.root, first)
 
 
 def _session_to_continue(user: User, new: NewRun) -> Session:

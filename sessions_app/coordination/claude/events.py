@@ -7,7 +7,7 @@ from omnigent.core.text import Json, cut, to_json
 from sessions_app import content, wire
 from sessions_app.coordination import backfill, subagents
 from sessions_app.coordination.claude.payloads import Hook
-from sessions_app.lifecycle import messages, status, transcript
+from sessions_app.lifecycle import sessions, status, transcript
 from sessions_app.lifecycle.tree import Tree, write
 from sessions_app.models import AgentRecord, CallOutcome, Session
 from sessions_app.wire import events
@@ -65,7 +65,7 @@ def _on_prompt(context: HookContext) -> None:
             "message", content.user_message(text, **({} if by_user else {"is_meta": True}))
         )
     if by_user:
-        messages.set_default_title(context.tree, context.session, content.user_message(text))
+        sessions.set_default_title(context.tree, context.session, content.user_message(text))
     _set_running(context)
 
 
