@@ -128,7 +128,7 @@ def _compact(ctx: TurnContext, past: History, window: int, kept_tokens: float) -
     private = {"open_work": after.open_work, "request": request}
     read_from = min(line.seq for line in past.lines[start - 1 :])
     with ctx.lease.tx() as tree:
-        compactions.mark(tree, ctx.turn, data, private, read_from)
+        compactions.store_summary(tree, ctx.turn, data, private, read_from)
     return True
 
 

@@ -11,7 +11,7 @@ from omnigent.core.errors import Invalid
 from sessions_app.accounts.access import Level
 from sessions_app.api.parsing import InputSerializer, Text
 from sessions_app.api.routing import SESSION, ApiRequest, Router
-from sessions_app.api.streaming.subscription import DONE, Subscription, Ticket
+from sessions_app.api.streaming.subscription import DONE, StreamOptions, Subscription
 from sessions_app.api.streaming.takeover import ACCESS_LOST, EVENT_STREAM, Client, take_over
 from sessions_app.models import Session
 from sessions_app.wire import Frame
@@ -44,12 +44,14 @@ def stream_events(request: ApiRequest, session: Session) -> HttpResponse:
         if not (given.isascii() and given.isdigit() and len(given) < 19):
             raise Invalid("Last-Event-ID must be the `id` of an event.")
         after = int(given)
-    ticket = Ticket(session.root_id, session.id, query["tree"], after, query.get("draft_of"))
-    take_over(request, partial(_stream, ticket, request.path))
+    options = StreamOptions(
+        session.root_id, session.id, query["tree"], after, query.get("draft_of")
+    )
+    take_over(request, partial(_stream, options, request.path))
     return HttpResponse()
 
 
-async def _stream(ticket: Ticket, path: str, client: Client) -> None:
+async def _stream(options: StreamOptions, path: str, client: Client) -> None:
     async def write(frames: list[Frame]) -> None:
         await client.write(b"".join(frame.encode() for frame in frames))
 
@@ -59,5 +61,5 @@ async def _stream(ticket: Ticket, path: str, client: Client) -> None:
     await client.start(200, EVENT_STREAM)
     # After a database error it ends without `[DONE]`, so that its client reconnects.
     with suppress(*TRANSIENT_DB_ERRORS):
-        await Subscription(ticket, write, is_allowed).run()
+        await Subscription(options, write, is_allowed).run()
         await client.write(DONE)

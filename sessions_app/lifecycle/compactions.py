@@ -19,7 +19,7 @@ def request(tree: Tree, session: Session) -> None:
     inputs.add(tree, session, inputs.Kind.COMPACT)
 
 
-def mark(tree: Tree, turn: Turn, data: Json, private: Json, read_from: int) -> None:
+def store_summary(tree: Tree, turn: Turn, data: Json, private: Json, read_from: int) -> None:
     """From now on a model reads the summary in place of the items through `last_item_id`.
 
     `read_from` is the lowest `seq` of that item and of those that the turn still sees.

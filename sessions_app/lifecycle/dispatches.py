@@ -28,7 +28,7 @@ Form, State, Kind = Dispatch.Form, Dispatch.State, inputs.Kind
 
 
 @prepared
-def _open_on(child_id: str) -> QuerySet[Dispatch, str]:
+def _open_task_states(child_id: str) -> QuerySet[Dispatch, str]:
     return open_tasks().filter(child_id=child_id).values_list("state", flat=True)
 
 
@@ -38,7 +38,7 @@ def _next_run(root_id: str) -> QuerySet[Dispatch]:
 
 
 @prepared
-def _one_to_a_child(parent_id: str, *, states: tuple[str, ...]) -> QuerySet[Dispatch, tuple[str]]:
+def _any_child_task(parent_id: str, *, states: tuple[str, ...]) -> QuerySet[Dispatch, tuple[str]]:
     found = Dispatch.objects.filter(
         parent_id=parent_id, state__in=states, turn=None, cancelling=False
     )
@@ -57,11 +57,11 @@ def open_tasks() -> QuerySet[Dispatch]:
 
 def open_task_states(child: Session) -> list[str]:
     """Of the open dispatches that a session works on, or is to work on."""
-    return _open_on(child.id) if child.takes_tasks else []
+    return _open_task_states(child.id) if child.takes_tasks else []
 
 
 def has_working_children(parent: Session) -> bool:
-    return bool(_one_to_a_child(parent.id, states=Dispatch.OPEN))
+    return bool(_any_child_task(parent.id, states=Dispatch.OPEN))
 
 
 def short_title(child: Session) -> str:
@@ -119,7 +119,8 @@ def create_task(tree: Tree, call: Call, child: Session, message: Json, **fields:
     """Open a dispatch, with `fields` of the model set. It starts as soon as it may."""
     child.require_open()
     parent = tree.session(str(child.parent_id))
-    terms, lead = child.spec().delegation, parent.spec(call.turn.agent_version)
+    delegation, parent_spec = child.spec().delegation, parent.spec(call.turn.agent_version)
+    delivery = delegation.delivery or parent_spec.delivery
     dispatch = new(
         Dispatch,
         parent=parent,
@@ -127,12 +128,12 @@ def create_task(tree: Tree, call: Call, child: Session, message: Json, **fields:
         child=child,
         agent_name=child.agent_name,
         title=short_title(child),
-        timeout=terms.timeout,
-        inline=(terms.delivery or lead.delivery) == "inline" or not lead.async_enabled,
-        has_events=terms.task_events,
+        timeout=delegation.timeout,
+        inline=delivery == "inline" or not parent_spec.async_enabled,
+        has_events=delegation.task_events,
         **fields,
     )
-    _mark(tree, parent, dispatch, "delegated")
+    _add_subagent_event(tree, parent, dispatch, "delegated")
     _start_or_queue(tree, dispatch, message, may_start=_may_start(dispatch, child))
     if dispatch.state == State.WAITING and child.busy and dispatch.blocking:
         questions.escalate(tree, parent, child)
@@ -156,7 +157,7 @@ def _start(tree: Tree, dispatch: Dispatch) -> None:
     child = tree.session(str(dispatch.child_id))
     if child.round and dispatch.parent_id and dispatch.form != Form.SEND:
         # Each task starts from a current copy.
-        _change(tree, child, tree.session(dispatch.parent_id).variables)
+        _change_session(tree, child, tree.session(dispatch.parent_id).variables)
     started = {
         "message": None,
         "started_at": tree.now,
@@ -175,11 +176,11 @@ def _start(tree: Tree, dispatch: Dispatch) -> None:
 def apply_session_changes(tree: Tree, session: Session, task: Dispatch) -> None:
     """Call it as a task's turn starts, so that they cannot reach a reply that is ahead of it."""
     if task.session_changes:
-        _change(tree, session, **task.session_changes)
+        _change_session(tree, session, **task.session_changes)
         write(task, session_changes=None)
 
 
-def _change(tree: Tree, child: Session, variables: Json, **fields: Any) -> None:
+def _change_session(tree: Tree, child: Session, variables: Json, **fields: Any) -> None:
     """Set `fields`, and add `variables` to the child's. If both do not fit, the new ones stay."""
     merged = child.variables | variables
     tree.change(
@@ -199,12 +200,14 @@ def retry(tree: Tree, failed: Dispatch) -> None:
         inline=failed.inline or failed.blocking,
         has_events=failed.has_events,
     )
-    _mark(tree, parent, again, "delegated")
+    _add_subagent_event(tree, parent, again, "delegated")
     _start(tree, again)
     tree.touch(parent)
 
 
-def _mark(tree: Tree, parent: Session, dispatch: Dispatch, what: str, **more: str) -> None:
+def _add_subagent_event(
+    tree: Tree, parent: Session, dispatch: Dispatch, what: str, **more: str
+) -> None:
     resource, child_id = {"title": dispatch.title, **more}, str(dispatch.child_id)
     transcript.add_resource_event(
         tree, parent, f"session.subagent.{what}", "session", child_id, resource
@@ -213,7 +216,7 @@ def _mark(tree: Tree, parent: Session, dispatch: Dispatch, what: str, **more: st
 
 def start_waiting(tree: Tree, parent: Session) -> None:
     """Start, oldest first, each dispatch whose child, slot and predecessor no longer hold it up."""
-    if not _one_to_a_child(parent.id, states=(State.WAITING,)):
+    if not _any_child_task(parent.id, states=(State.WAITING,)):
         return
     waiting = Dispatch.objects.filter(parent=parent, state=State.WAITING, cancelling=False)
     child_busy = Dispatch.objects.filter(child=OuterRef("child"), state=State.RUNNING)
@@ -278,20 +281,20 @@ def settle(
             _end_run(tree, dispatch)
         return
     parent = tree.session(dispatch.parent_id)
-    screened = wake and not dispatch.blocking and hooks.withholds_child_text.send(tree, parent)
-    unread = not dispatch.blocking and not screened
+    is_withheld = wake and not dispatch.blocking and hooks.withholds_child_text.send(tree, parent)
+    unread = not dispatch.blocking and not is_withheld
     if not try_move(dispatch, state, **ended, unread=unread, usage=spent):
         return
     hooks.task_ended.send(tree, dispatch)
     tree.touch(child)
     if parent.active_turn_id is None:
         tree.touch(parent)
-    _mark(tree, parent, dispatch, "returned", status=state)
+    _add_subagent_event(tree, parent, dispatch, "returned", status=state)
     tree.emit(parent, events.UsageChanged(**wire.usage_fields(parent)))
     _emit_end(tree, dispatch)
     start_waiting(tree, parent)
     if wake:
-        _hand_over(tree, parent, dispatch, screened)
+        _deliver_result(tree, parent, dispatch, is_withheld)
 
 
 def _end_run(tree: Tree, run: Dispatch) -> None:
@@ -302,9 +305,9 @@ def _end_run(tree: Tree, run: Dispatch) -> None:
         _start_or_queue(tree, queued, queued.message, may_start=True)
 
 
-def _hand_over(tree: Tree, parent: Session, dispatch: Dispatch, screened: bool) -> None:
+def _deliver_result(tree: Tree, parent: Session, dispatch: Dispatch, is_withheld: bool) -> None:
     about: Json = {"sender": dispatch.child_id, "reply_to": dispatch}
-    if screened:
+    if is_withheld:
         inputs.add(tree, parent, Kind.RESULT, **about)
     elif not dispatch.blocking:
         inputs.deliver(tree, parent, _notice(tree, dispatch), Kind.RESULT, **about)
@@ -352,10 +355,10 @@ def release(tree: Tree, dispatch: Dispatch, result: str) -> Json:
 
 def _notice(tree: Tree, dispatch: Dispatch) -> Json:
     unread = _unread_count.first(str(dispatch.parent_id)) or 0
-    verdicts = task_results.verdicts_on(dispatch) if tree.root.has_rulings else ""
+    approvals = task_results.approval_summary(dispatch) if tree.root.has_rulings else ""
     if dispatch.inline and tree.session(str(dispatch.parent_id)).spec().is_minimal:
-        return task_results.short_notice(dispatch, verdicts)
-    return task_results.notice(dispatch, unread, verdicts)
+        return task_results.short_notice(dispatch, approvals)
+    return task_results.notice(dispatch, unread, approvals)
 
 
 def read_inbox(tree: Tree, session: Session) -> list[Dispatch]:

@@ -24,22 +24,22 @@ REPAIR = "[System: your answer breaks its schema: {}. Answer again, with valid J
 ANSWER_MISSING = "[System: you have given no final answer to your task. Give it now.]"
 
 
-def complete(tree: Tree, turn: Turn, text: str, flaw: str | None = None) -> None:
-    """The model has given the turn's last answer. `flaw` says how it breaks `output_schema`."""
+def complete(tree: Tree, turn: Turn, text: str, schema_error: str | None = None) -> None:
+    """The model has given the turn's last answer, which may break `output_schema`."""
     session = tree.session(turn.session_id)
     if turn.task_id is None or _awaits_children(session, turn.task_id):
         scheduling.close_turn(tree, turn, Outcome.COMPLETED)
-    elif text.strip() and not flaw:
+    elif text.strip() and not schema_error:
         scheduling.close_turn(tree, turn, Outcome.COMPLETED, result=text)
     else:
-        _reject_answer(tree, session, turn, flaw)
+        _reject_answer(tree, session, turn, schema_error)
 
 
-def is_final(session: Session, turn: Turn, text: str, flaw: str | None) -> bool:
+def is_final(session: Session, turn: Turn, text: str, schema_error: str | None) -> bool:
     """Whether this answer would finish the session's work."""
     if turn.task_id is None:
         return not dispatches.has_working_children(session)
-    return bool(text.strip()) and not flaw and not _awaits_children(session, turn.task_id)
+    return bool(text.strip()) and not schema_error and not _awaits_children(session, turn.task_id)
 
 
 def _awaits_children(session: Session, task_id: str) -> bool:
@@ -54,12 +54,13 @@ def _is_last_chance(session: Session, task: Dispatch) -> bool:
     return not holding and not dispatches.has_working_children(session)
 
 
-def _reject_answer(tree: Tree, session: Session, turn: Turn, flaw: str | None) -> None:
+def _reject_answer(tree: Tree, session: Session, turn: Turn, schema_error: str | None) -> None:
     """Ask again for an answer that is empty or breaks its schema, as often as is allowed."""
     task = Dispatch.objects.get(id=str(turn.task_id))
-    if flaw:
+    if schema_error:
         allowed = session.spec(turn.agent_version).delegation.max_repairs
-        reminder, error = REPAIR.format(flaw), f"The answer breaks output_schema: {flaw}"
+        reminder = REPAIR.format(schema_error)
+        error = f"The answer breaks output_schema: {schema_error}"
     else:
         allowed, reminder, error = 1, ANSWER_MISSING, "The answer was empty, also when asked again."
     if not _is_last_chance(session, task):
@@ -72,7 +73,7 @@ def _reject_answer(tree: Tree, session: Session, turn: Turn, flaw: str | None) -
         note = _error("no_later_answer", f"a later message got no valid answer. {error}")
         scheduling.close_turn(tree, turn, Outcome.COMPLETED, result="", error=note)
     else:
-        fail(tree, turn, "llm", "output_schema" if flaw else "empty_answer", error)
+        fail(tree, turn, "llm", "output_schema" if schema_error else "empty_answer", error)
 
 
 def remind(tree: Tree, session: Session, text: str) -> None:

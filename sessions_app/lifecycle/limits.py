@@ -26,16 +26,16 @@ def check_tree_limits(tree: Tree, parent: Session, children: int = 1) -> None:
 
 
 def check_concurrency(
-    parent: Session, agent_name: str, most: int | None, child: Session | None = None
+    parent: Session, agent_name: str, limit: int | None, child: Session | None = None
 ) -> None:
     """A sub-agent's `max_sessions` caps how many of it work for one parent at a time."""
-    if most:
+    if limit:
         at_work = Dispatch.objects.filter(
             parent=parent, state__in=Dispatch.OPEN, agent_name=agent_name, turn=None
         )
-        if len(set(at_work.values_list("child", flat=True)) - {child and child.id}) >= most:
+        if len(set(at_work.values_list("child", flat=True)) - {child and child.id}) >= limit:
             raise LimitExceeded(
-                f"The limit max_sessions ({most}) of {agent_name} is reached. "
+                f"The limit max_sessions ({limit}) of {agent_name} is reached. "
                 "Wait for one of them to finish."
             )
 

@@ -74,15 +74,15 @@ def answer(tree: Tree, child: Session, text: str) -> bool:
 
 def escalate(tree: Tree, parent: Session, child: Session | None = None) -> None:
     """Ask a person what the parent left unanswered, now that it is idle or waits for `child`."""
-    for call in _left_to(parent.id):
+    for call in _not_escalated(parent.id):
         if child is None or call.turn.session_id == child.id:
             ask_person(tree, call, str(call.question))
 
 
 @prepared
-def _left_to(parent_id: str) -> QuerySet[Call]:
-    left = open_questions().filter(turn__session__parent_id=parent_id)
-    return left.exclude(elicitations__kind=Elicitation.Kind.QUESTION)
+def _not_escalated(parent_id: str) -> QuerySet[Call]:
+    of_children = open_questions().filter(turn__session__parent_id=parent_id)
+    return of_children.exclude(elicitations__kind=Elicitation.Kind.QUESTION)
 
 
 def open_questions() -> QuerySet[Call]:

@@ -37,7 +37,7 @@ INTERRUPTED = (
 )
 
 
-def _nothing(pending: PendingInput) -> bool:
+def _keep_nothing(pending: PendingInput) -> bool:
     return False
 
 
@@ -54,7 +54,7 @@ def interrupt(
     Children that it did not block on carry on, and wake it later. If the session was working on
     its task, that task is cancelled. With `keep_messages`, people's waiting messages are answered.
     """
-    keep = inputs.is_from_person if keep_messages else _nothing
+    keep = inputs.is_from_person if keep_messages else _keep_nothing
     turn = _active_turn(session)
     tasks = dispatches.open_tasks().filter(child=session).order_by("id")
     task = inputs.task_of(session) if turn else tasks.first()
@@ -115,7 +115,7 @@ def abandon(tree: Tree, turn: Turn) -> None:
 
 
 def _stop_work(
-    tree: Tree, dispatch: Dispatch, outcome: Outcome = Outcome.CANCELLED, keep: Keep = _nothing
+    tree: Tree, dispatch: Dispatch, outcome: Outcome = Outcome.CANCELLED, keep: Keep = _keep_nothing
 ) -> None:
     if dispatch.turn:
         abandon(tree, dispatch.turn)
@@ -135,7 +135,7 @@ def _settle_cancelled(
 
 
 def _halt(
-    tree: Tree, session: Session, outcome: Outcome = Outcome.CANCELLED, keep: Keep = _nothing
+    tree: Tree, session: Session, outcome: Outcome = Outcome.CANCELLED, keep: Keep = _keep_nothing
 ) -> None:
     """End a session's own turn or its wait for children, and drop its pending input."""
     turn, pending = _active_turn(session), inputs.waiting(session)
@@ -168,13 +168,14 @@ def _active_turn(session: Session) -> Turn | None:
 
 def _stop_all(tree: Tree, tasks: Q, session_ids: Collection[str]) -> None:
     """Mark these sessions, all that they dispatched, and `tasks`. Then end the first batch."""
-    doomed = dispatches.open_tasks().filter(tasks | Q(parent__in=session_ids))
-    has_work = bool(doomed.update(cancelling=True, deadline=None))
+    to_cancel = dispatches.open_tasks().filter(tasks | Q(parent__in=session_ids))
+    has_work = bool(to_cancel.update(cancelling=True, deadline=None))
     if session_ids:
         tree.flush()
         Timer.objects.filter(session__in=session_ids).delete()
         has_input = Exists(PendingInput.objects.filter(session=OuterRef("pk")))
-        has_task = Exists(Dispatch.objects.filter(child=OuterRef("pk"), state="running"))
+        running = Dispatch.objects.filter(state=Dispatch.State.RUNNING)
+        has_task = Exists(running.filter(child=OuterRef("pk")))
         at_work = Session.objects.filter(Session.BUSY | has_input | has_task, id__in=session_ids)
         turn_ids = dict(at_work.values_list("id", "active_turn_id"))
         tree.change_all(turn_ids, stopping=True)

@@ -16,7 +16,7 @@ from sessions_app.models import Membership
 
 
 @prepared
-def _hosts(user_id: int) -> QuerySet[Membership, int]:
+def _environment_owners(user_id: int) -> QuerySet[Membership, int]:
     return Membership.objects.filter(user=user_id).values_list("environment__owner", flat=True)
 
 
@@ -28,16 +28,16 @@ def lock_users(*user_ids: int) -> None:
     """
     if connection.vendor != "postgresql":
         return
-    needed = _with_hosts(user_ids)
+    needed = _with_owners(user_ids)
     while True:
         with transaction.atomic():
             lock_names(*(f"user {user_id}" for user_id in needed))
-            held, needed = needed, _with_hosts(user_ids)
+            held, needed = needed, _with_owners(user_ids)
             if needed <= held:
                 return
             # A membership was added meanwhile. Release the locks, to take them all in order.
             transaction.set_rollback(True)
 
 
-def _with_hosts(user_ids: tuple[int, ...]) -> set[int]:
-    return {*user_ids, *(host for user_id in set(user_ids) for host in _hosts(user_id))}
+def _with_owners(user_ids: tuple[int, ...]) -> set[int]:
+    return set(user_ids).union(*map(_environment_owners, set(user_ids)))

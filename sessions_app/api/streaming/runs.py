@@ -7,13 +7,13 @@ from contextlib import suppress
 
 from omnigent.core.db import TRANSIENT_DB_ERRORS
 from omnigent.core.text import Json
-from sessions_app.api.streaming.subscription import Subscription, Ticket
+from sessions_app.api.streaming.subscription import StreamOptions, Subscription
 from sessions_app.api.streaming.takeover import ACCESS_LOST, Client, Reply
 from sessions_app.wire import Frame, events
 
 RETRY_SECONDS = 1
 # After any other event, the run's status is the same.
-CHANGES = {
+_STATUS_EVENTS = {
     each.type
     for each in (
         events.Heartbeat,
@@ -68,7 +68,7 @@ class RunWatcher:
         self._on_events, self._on_change = on_events, on_change
         self._until: Callable[[Json], bool] = has_ended
         self._after = run["after_event_id"] if on_events else None
-        self._has_begun = False
+        self._reload_next = False
 
     async def wait(self, until: Callable[[Json], bool], seconds: float | None = None) -> Json:
         """Returns the run once it has ended, `until` is true of it, or the time is up.
@@ -88,9 +88,9 @@ class RunWatcher:
     async def _subscribe(self) -> None:
         root_id, has_listener = self.run["session_id"], self._on_events is not None
         draft_of = root_id if has_listener else None  # For the text that came before we listened.
-        ticket = Ticket(root_id, root_id, has_listener, self._after, draft_of)
+        options = StreamOptions(root_id, root_id, has_listener, self._after, draft_of)
         listening = self._client.mailboxes.pop(self.run["id"], None) if has_listener else None
-        subscription = Subscription(ticket, self._receive, self._reload, listening)
+        subscription = Subscription(options, self._receive, self._reload, listening)
         try:
             with suppress(*TRANSIENT_DB_ERRORS):
                 await subscription.run()
@@ -105,8 +105,8 @@ class RunWatcher:
             await self._on_events(frames)
             if "last_event_id" in frames[0].body:  # The stored events are still to be replayed.
                 return
-        has_begun, self._has_begun = self._has_begun, any(map(self._begins_work, frames))
-        if has_begun or any(map(self._may_change_status, frames)):
+        must_reload, self._reload_next = self._reload_next, any(map(self._begins_work, frames))
+        if must_reload or any(map(self._may_change_status, frames)):
             await self._reload()
             is_caught_up = ends or not self._on_events or frames[-1].body["type"] in _NO_BACKLOG
             if has_ended(self.run) and not is_caught_up:
@@ -122,7 +122,7 @@ class RunWatcher:
             return False
         if frame.body["type"] == events.StatusChanged.type and frame.body["status"] in _WORKING:
             return has_stopped_working(self.run)
-        return frame.body["type"] in CHANGES
+        return frame.body["type"] in _STATUS_EVENTS
 
     def _begins_work(self, frame: Frame) -> bool:
         """The run is then read with the next frames, so that its first text does not wait."""

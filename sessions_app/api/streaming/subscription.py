@@ -40,29 +40,29 @@ async def in_thread(query: Callable[..., T], *arguments: Any) -> T:
 
 
 @dataclass(frozen=True)
-class Ticket:
+class StreamOptions:
     root_id: str
     session_id: str
-    tree: bool
-    after: int | None
-    draft_of: str | None = None
+    tree: bool  # Include the session's descendants.
+    after: int | None  # The number of the last event that the client has. None starts from now.
+    draft_of: str | None = None  # The session whose answer so far is sent first.
 
 
 class Subscription:
     def __init__(
         self,
-        ticket: Ticket,
+        options: StreamOptions,
         write: Callable[[list[Frame]], Awaitable[None]],
-        allowed: Callable[[], Awaitable[bool]],
+        is_allowed: Callable[[], Awaitable[bool]],
         listening: Mailbox | None = None,
     ) -> None:
-        """`listening` has been subscribed to the tree since the event `ticket.after`."""
-        self._ticket, self._write, self._allowed = ticket, write, allowed
+        """`listening` has been subscribed to the tree since the event `options.after`."""
+        self._options, self._write, self._is_allowed = options, write, is_allowed
         self._is_listening = listening is not None
         self._mailbox = listening or Mailbox(asyncio.get_running_loop())
-        self._last = ticket.after or 0  # The number of the last event that was sent or skipped.
-        self._members = {ticket.session_id}
-        self._whole_tree = ticket.tree and ticket.session_id == ticket.root_id
+        self._last = options.after or 0  # The number of the last event that was sent or skipped.
+        self._members = {options.session_id}
+        self._whole_tree = options.tree and options.session_id == options.root_id
         self._ended: dict[str, str] = {}  # Each session's latest finished response.
 
     @property
@@ -75,23 +75,23 @@ class Subscription:
             await self._send_own(events.Heartbeat(self._last))
             await self._follow()
             return
-        with bus().subscribe(tree_topic(self._ticket.root_id), self._mailbox.put):
+        with bus().subscribe(tree_topic(self._options.root_id), self._mailbox.put):
             if await self._begin():
                 await self._follow()
 
     async def _begin(self) -> bool:
-        ticket = self._ticket
-        now = await in_thread(replay.position, ticket.root_id)
+        options = self._options
+        now = await in_thread(replay.position, options.root_id)
         if now is None:
             return False
-        if ticket.tree and not self._whole_tree:
-            self._members.update(await in_thread(Session(id=ticket.session_id).descendant_ids))
-        self._last = now.last if ticket.after is None else ticket.after
+        if options.tree and not self._whole_tree:
+            self._members.update(await in_thread(Session(id=options.session_id).descendant_ids))
+        self._last = now.last if options.after is None else options.after
         await self._send_own(events.Heartbeat(now.last))
         if self._last != now.last:
             await self._resume(now)
-        if ticket.draft_of:
-            await in_thread(bus().publish, drafts_topic(ticket.draft_of), True)
+        if options.draft_of:
+            await in_thread(bus().publish, drafts_topic(options.draft_of), True)
         return True
 
     async def _resume(self, now: replay.Position) -> None:
@@ -109,7 +109,7 @@ class Subscription:
             merging = bool(frames) and frames[-1].number is None
             if self._mailbox.overflowed:
                 self._mailbox.reopen()
-                if now := await in_thread(replay.position, self._ticket.root_id):
+                if now := await in_thread(replay.position, self._options.root_id):
                     await self._resume(now)
 
             needs_recheck, self._mailbox.needs_recheck = self._mailbox.needs_recheck, False
@@ -117,12 +117,11 @@ class Subscription:
             if beat:
                 beats, beat_at = beats + 1, time.monotonic() + settings.HEARTBEAT_SECONDS
                 await self._send_own(events.Heartbeat())
-            if (
-                needs_recheck or (beat and beats % BEATS_PER_CHECK == 0)
-            ) and not await self._allowed():
+            checks_access = needs_recheck or (beat and beats % BEATS_PER_CHECK == 0)
+            if checks_access and not await self._is_allowed():
                 return
             if needs_recheck or beat:
-                now = await in_thread(replay.position, self._ticket.root_id)
+                now = await in_thread(replay.position, self._options.root_id)
                 if now is None:
                     return
                 # Deltas must be sent before the item that they add up to.
@@ -152,10 +151,10 @@ class Subscription:
             await self._send_own(events.StreamReset(), now.last)
 
     async def _fill(self, through: int) -> None:
-        only = None if self._ticket.tree else self._ticket.session_id
+        only = None if self._options.tree else self._options.session_id
         while self._last < through:
             frames, end = await in_thread(
-                replay.batch, self._ticket.root_id, self._last, through, only
+                replay.batch, self._options.root_id, self._last, through, only
             )
             await self._send(frames)
             self._last = end
@@ -168,18 +167,18 @@ class Subscription:
         if not self._whole_tree and frame.session_id not in self._members:
             return False
         body = frame.body
-        if body["type"] == events.TextDraft.type and frame.session_id != self._ticket.draft_of:
+        if body["type"] == events.TextDraft.type and frame.session_id != self._options.draft_of:
             return False
         if frame.number is None:  # An interrupted runner may write a little longer.
             return self._ended.get(frame.session_id) != body.get("response_id")
         if body["type"] in ENDINGS:
             self._ended[frame.session_id] = body["response"]["id"]
-        elif body["type"] == events.ChildCreated.type and self._ticket.tree:
+        elif body["type"] == events.ChildCreated.type and self._options.tree:
             self._members.add(body["child_session_id"])
         return True
 
     async def _send_own(self, event: events.Event, number: int | None = None) -> None:
-        await self._write([Frame(number, self._ticket.session_id, event.body())])
+        await self._write([Frame(number, self._options.session_id, event.body())])
 
 
 def _merged(frames: Iterable[Frame]) -> list[Frame]:
