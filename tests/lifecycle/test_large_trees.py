@@ -1,9 +1,10 @@
 """Stops, deletions and forks use short transactions, and survive a crash before any of them."""
 
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from io import BytesIO
 from itertools import count, pairwise
+from threading import RLock
 
 import pytest
 from django.apps import apps
@@ -302,7 +303,7 @@ def meanwhile(number, action):
 @pytest.fixture
 def one_writer(monkeypatch):
     """Lets a test write at the moment when another transaction holds the locks and will begin."""
-    monkeypatch.setattr("omnigent.core.db._sqlite_writer", nullcontext())
+    monkeypatch.setattr("omnigent.core.db._sqlite_writer", RLock())
     monkeypatch.setattr("omnigent.core.db._row_locks", Forgetful())
 
 
