@@ -9,7 +9,7 @@ from omnigent.core.abort import Abort
 from runners.harnesses.base import Request
 from runners.harnesses.programs.events import ModelRequested
 from runners.harnesses.programs.gateway import Gateway
-from sessions_app.agents.spec import Executor
+from sessions_app.providers.resolved import ResolvedExecutor
 from tests.support.model import Reply, call
 
 KEY = "the-real-key"
@@ -21,18 +21,17 @@ PRICE = {"input": 1, "output": 1}
 def send(model):
     """Sends one request as Claude Code would. Gives the response and the gateway's reports."""
 
-    def run(path="/v1/messages", header="", hang_up=False, harness="claude-sdk", text="Hi"):
+    def run(path="/v1/messages", header="", hang_up=False, text="Hi", more=(), **keys):
         reports = []
 
         def post(event):
             event.go.set() if isinstance(event, ModelRequested) else reports.append(event)
 
-        executor = Executor(
-            harness=harness, model="m", base_url=model.url, api_key=KEY, price=PRICE
-        )
+        keys.setdefault("harness", "claude-sdk")
+        executor = ResolvedExecutor(model="m", base_url=model.url, api_key=KEY, price=PRICE, **keys)
         gateway = Gateway(Request(executor, "", [], trusted=True), post, Abort())
         key = "input" if path == "/v1/responses" else "messages"
-        body = json.dumps(BODY | {key: [{"role": "user", "content": text}]})
+        body = json.dumps(BODY | {key: [{"role": "user", "content": text}]} | dict(more))
         header = header.format(token=gateway.token)
         head = f"POST {path} HTTP/1.1\r\nx-api-key: {gateway.token}\r\n{header}"
         program, served = socket.socketpair()
@@ -115,3 +114,56 @@ def test_a_refused_request_costs_nothing(model, send):
 
     assert report.failure.status == 529
     assert report.usage is None
+
+
+DEARER = {"service_tier": "priority", "speed": "fast", "inference_geo": "us", "models": ["dear"]}
+
+
+def test_the_servers_key_pays_for_no_option_that_changes_the_price(model, send):
+    send(more=DEARER | {"temperature": 0})
+
+    (asked,) = model.requests("m")
+    assert asked.body.keys() == {*BODY, "messages", "temperature"}
+
+
+def test_an_option_passes_with_the_value_in_an_admins_file(model, send):
+    send(more=DEARER, options={"speed": "fast", "inference_geo": "global"})
+
+    (asked,) = model.requests("m")
+    assert asked.body.keys() & DEARER.keys() == {"speed"}
+
+
+def test_a_users_own_key_pays_for_any_option(model, send):
+    send(more=DEARER, key_owner_id=1)
+
+    (asked,) = model.requests("m")
+    assert asked.body.items() >= DEARER.items()
+
+
+def test_the_servers_key_pays_for_no_tool_that_is_not_counted(model, send):
+    own = {"type": "function", "name": "add", "parameters": {"type": "object"}}
+    counted = [own, {"type": "web_search"}]
+    tools = [*counted, {"type": "image_generation"}, {"type": "web_search_preview"}]
+    added = {"type": "additional_tools", "role": "developer", "tools": tools}
+    more = {"tools": tools, "input": [added, {"role": "user", "content": "Hi"}]}
+
+    send("/v1/responses", harness="codex", more=more)
+
+    (asked,) = model.requests("m")
+    assert asked.body["tools"] == counted
+    assert asked.body["input"][0]["tools"] == counted
+
+
+@pytest.mark.parametrize("options", [{"include_usage": False}, None])
+def test_the_report_of_usage_cannot_be_turned_off(model, send, options):
+    send("/v1/chat/completions", harness="acp", more={"stream_options": options})
+
+    (asked,) = model.requests("m")
+    assert asked.body["stream_options"] == {"include_usage": True}
+
+
+def test_a_body_that_cannot_be_checked_is_refused(model, send):
+    response, reports = send(more=DEARER | {"metadata": json.loads("[" * 100 + "]" * 100)})
+
+    assert response.startswith(b"HTTP/1.1 400")
+    assert (reports, model.requests("m")) == ([], [])

@@ -11,6 +11,7 @@ import pytest
 from tests.support.agents import calls, function, send
 from tests.support.api import bundle, ok
 from tests.support.model import Reply, call
+from tests.support.providers import add_provider, key_of, through
 from tests.support.waiting import until
 
 VENDORS = ["claude-sdk", "codex"]
@@ -267,3 +268,15 @@ def test_a_cap_stops_the_requests_that_a_program_makes_by_itself(api, program):
         ok(api.put(limits, json={}))
     session.settled()
     assert session.texts("assistant")[-1] == "Nothing more."
+
+
+@pytest.mark.parametrize(("kind", "wire"), [("claude-sdk", "anthropic"), ("codex", "responses")])
+def test_a_program_keeps_its_tools_on_the_servers_key(api, model, program, kind, wire):
+    agent = program(kind, executor=through(add_provider(api, model, api=wire)))
+    agent.says(calls(agent.shell("echo $((6 * 7))")), "Done.")
+    session = api.start(agent.file)
+
+    assert session.ask("Go.") == "Done."
+
+    assert "42" in session.outputs()[0]
+    assert key_of(agent.requests[0]).startswith("key-of-")

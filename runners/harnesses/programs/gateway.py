@@ -20,10 +20,12 @@ from runners.harnesses.base import Attempt, ModelError, Request, SilentListener
 from runners.harnesses.models import chat, messages, responses, transport
 from runners.harnesses.models.endpoint import Endpoint, Vendor, endpoint_for
 from runners.harnesses.models.errors import redact, request_id
+from runners.harnesses.models.preparation import quirks_at
 from runners.harnesses.models.replies import Reply, Tokens, priced_usage
+from runners.harnesses.programs import billable
 from runners.harnesses.programs.events import Event, ModelAnswered, ModelRequested
 from sessions_app.models.usage import TokenUsage
-from sessions_app.providers import environment
+from sessions_app.providers import environment, prices
 
 MAX_BODY_BYTES = 100 * 2**20
 # By the program's path: the vendor, the path below its base URL, and the stream's parser.
@@ -42,6 +44,7 @@ class Gateway:
     def __init__(self, request: Request, post: Callable[[Event], None], stopped: Abort) -> None:
         self.request, self.post, self.stopped = request, post, stopped
         self.used = False
+        self.server_pays = prices.server_pays(request.executor)
         self.token = secrets.token_hex(16)  # The program's stand-in for the key.
         self._previous: Json = {}
 
@@ -55,13 +58,11 @@ class Gateway:
         return environment.vendor_of(self.request.executor) in (None, ROUTES[route][0])
 
     def parse(self, body: bytes) -> Json:
-        """Returns {} for a body that is not a JSON object, which the provider will refuse."""
-        try:
-            sent = from_json(body)
-        except ValueError:
-            return {}
-        if not isinstance(sent, dict):
-            return {}
+        """The body as the provider is to get it. Raises `ValueError` unless it is an object."""
+        if not isinstance(sent := from_json(body), dict):
+            raise ValueError("it is not an object")
+        if self.server_pays:
+            sent = billable.restrict(sent, self.request.executor)
         # A step keeps all of its requests until it ends, so they share their equal messages.
         for name, items in sent.items():
             if isinstance(items, list) and isinstance(earlier := self._previous.get(name), list):
@@ -128,9 +129,13 @@ class _Handler(BaseHTTPRequestHandler):
         if not length.isdecimal() or int(length) > MAX_BODY_BYTES:
             return self.send_error(413)
         body = self.rfile.read(int(length))
+        try:
+            sent = gateway.parse(body)
+        except ValueError as error:  # A provider may accept it, and we could not price it.
+            return self.send_error(400, explain=f"Cannot read the request's JSON: {error}")
         gateway.used = True
         (vendor, path, reader), now = ROUTES[route], timezone.now()
-        attempt = Attempt(vendor, path, gateway.parse(body), (), "", now, now)
+        attempt = Attempt(vendor, path, sent, (), "", now, now)
         is_model_call = reader is not None and "model" in attempt.body
         requested = ModelRequested(attempt=attempt if is_model_call else None)
         self._usage: TokenUsage | None = None
@@ -168,6 +173,11 @@ class _Handler(BaseHTTPRequestHandler):
             for name, value in httpx2.Headers(self.headers.items()).items()
             if name not in HOP_HEADERS
         }
+        if self.server.server_pays:
+            is_chat_stream = reader is chat and attempt.body.get("stream")
+            if is_chat_stream and quirks_at(request, endpoint).stream_options:
+                attempt.body.setdefault("stream_options", {"include_usage": True})
+            body = to_json(attempt.body).encode()
         bill = _Bill(request, endpoint, attempt.body, reader)
         try:
             with transport.http_client(endpoint.public_only).stream(
