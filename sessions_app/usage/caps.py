@@ -75,10 +75,15 @@ def within_budgets(lease: Lease, executor: Executor) -> bool:
 
 
 def _require_prices(limit: str, executor: Executor) -> None:
-    for model in (str(executor.model), *executor.fallback_models):
+    for model in (executor.model or "", *executor.fallback_models):
         if not prices.has_price(executor, model):
+            cause = (
+                f"the price of {model} is not known. Give it"
+                if model
+                else "the program picks its own model. Set executor.model, or give a price"
+            )
             raise Refusal(
-                f"{limit} is set, but the price of {model} is not known. Give it in the agent file "
+                f"{limit} is set, but {cause} in the agent file "
                 "as executor.price: {input: ..., output: ...}, in US dollars per million tokens. "
                 "On the server's keys only an admin can, there or in the provider's prices.",
                 code="price_unknown",

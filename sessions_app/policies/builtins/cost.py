@@ -52,8 +52,9 @@ class CostBudget(Builtin):
         """Why the model may not be called. It is also checked before every model call."""
         model = context["model"] or ""
         if not context["model_priced"]:
+            name = model or "the model that the program picks"
             return (
-                f"A budget needs the price of {model}: set executor.price in the agent file, "
+                f"A budget needs the price of {name}: set executor.price in the agent file, "
                 "which on the server's keys only an admin can"
             )
         cap = self.max_cost_usd
