@@ -13,6 +13,7 @@ from runners.harnesses.base import (
     ModelError,
     Request,
 )
+from sessions_app.agents.spec import Executor
 from sessions_app.models import RateLimitTicket
 from sessions_app.providers import rate_limits
 from sessions_app.providers.resolved import ResolvedExecutor
@@ -39,14 +40,22 @@ def attempt(harness: Harness, request: Request, listener: Listener, abort: Abort
         tokens = answer.usage.input_tokens + answer.usage.output_tokens
         return answer
     except ModelError as error:
-        if error.status == 429 and error.retryable and error.retry_after:
-            with suppress(*TRANSIENT_DB_ERRORS):
-                rate_limits.pause(executor, error.retry_after)
+        pause_if_asked(executor, error)
         raise
     finally:
         if ticket:
             with suppress(*TRANSIENT_DB_ERRORS):  # The answer matters more. A sweep frees the slot.
                 rate_limits.finish(ticket, tokens)
+        release_connection()
+
+
+def pause_if_asked(executor: Executor, error: ModelError) -> None:
+    """After a 429 with `Retry-After`, pause the provider for everyone."""
+    if not isinstance(executor, ResolvedExecutor) or executor.provider_name is None:
+        return
+    if error.status == 429 and error.retryable and error.retry_after:
+        with suppress(*TRANSIENT_DB_ERRORS):
+            rate_limits.pause(executor, error.retry_after)
         release_connection()
 
 

@@ -9,6 +9,7 @@ import pytest
 from tests.support.api import ok
 from tests.support.model import Reply
 from tests.support.policies import fixed
+from tests.support.providers import add_provider, failure, through
 from tests.support.waiting import until
 
 AGENT = """
@@ -73,6 +74,39 @@ web.urlopen(web.Request(os.environ["OPENAI_BASE_URL"] + "/responses", b'{"model"
 
     assert "the price of odd is not known" in error["message"]
     assert model.requests("odd") == []
+
+
+def test_a_429_through_the_gateway_pauses_the_provider(api, actor, model):
+    asking = """
+import json, os, urllib.request as web
+key = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+said = [{"role": "user", "content": "Hi"}]
+body = json.dumps({"model": os.environ["OPENAI_MODEL"], "input": said, "stream": True})
+try:
+    web.urlopen(web.Request(os.environ["OPENAI_BASE_URL"] + "/responses", body.encode(), key))
+except OSError:
+    pass
+"""
+    name = add_provider(api, model)
+    executor = through(name, harness="acp:echo", command=[sys.executable, "-c", asking + AGENT])
+    agent = actor(executor=executor, os_env=UNSANDBOXED)
+    agent.says(Reply("Slow down", status=429, headers={"Retry-After": "500"}))
+
+    api.start(agent.file).ask("Go.")
+
+    assert len(agent.requests) == 1
+    assert ok(api.get(f"/v1/providers/{name}"))["paused_until"]
+
+
+def test_under_a_budget_a_program_with_no_model_is_told_to_name_one(api):
+    executor = {"harness": "acp:echo", "command": [sys.executable, "-c", AGENT]}
+    agent = {"name": "echo", "prompt": "Repeat.", "executor": executor, "os_env": UNSANDBOXED}
+
+    error = failure(api.start(agent | {"limits": {"max_cost_usd": 1}}))
+
+    assert error["code"] == "price_unknown"
+    assert "the program picks its own model" in error["message"]
+    assert "executor.model" in error["message"]
 
 
 @pytest.mark.parametrize("report", ["None", '{"inputTokens": 0, "outputTokens": 0}'])

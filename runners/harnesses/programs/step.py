@@ -5,7 +5,7 @@ from queue import Empty, SimpleQueue
 
 from omnigent.core.abort import Abort
 from omnigent.core.text import cut, to_json
-from runners.harnesses import token_estimates
+from runners.harnesses import rate_limited, token_estimates
 from runners.harnesses.base import (
     Answer,
     Ending,
@@ -109,6 +109,8 @@ class Step:
                 self.failure = failure
                 if failure and failure.code in FATAL:
                     raise failure
+                if failure:
+                    rate_limited.pause_if_asked(self.request.executor, failure)
             case Exited():
                 self.ended = event
 
