@@ -3,6 +3,7 @@
 import base64
 import os
 import re
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +18,7 @@ from omnigent.core.abort import Abort, Aborted
 from omnigent.core.errors import Conflict, Forbidden, Invalid, TooLarge
 
 MAX_SECONDS = 300
+_START = "refs/start"
 
 # Stricter than any URL parser, so that git and this module cannot read different hosts.
 _URL = re.compile(
@@ -140,23 +142,43 @@ def fetch(remote: Remote, ref: str | None, store: Store, max_bytes: int) -> tupl
         target = next(
             (row[0][5:] for row in rows if row[0][:5] == "ref: " and row[-1] == found), ""
         )
-        wanted, revision = f"{found}:refs/start", "refs/start"
         _, is_branch, branch = (target or found).partition("refs/heads/")
         branch = branch if is_branch and _is_ref_name(store, branch) else "work"
+        with _size_limit(remote, store.path, max_bytes) as abort:
+            _download(remote, f"{found}:{_START}", store, abort)
     elif ref and re.fullmatch("[0-9a-fA-F]{7,40}", ref):
-        wanted, revision, branch = "refs/heads/*:refs/heads/*", ref, "work"
+        branch = "work"
+        _download_commit(remote, ref, store, max_bytes)
     else:
         missing = f"no branch, tag or commit {ref}" if ref else "no commit on its default branch"
         raise Invalid(f"{remote.url} has {missing}.", code="repository_failed")
-    with _size_limit(remote, store.path, max_bytes) as abort:
-        options = ("--quiet", "--no-tags", "--no-recurse-submodules", "--update-shallow")
-        remote.run(store, "clone", "fetch", *options, "--", remote.url, wanted, abort=abort)
-    (store.path / "FETCH_HEAD").unlink(missing_ok=True)
-    verify = ("rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
-    if not (commit := store.run(*verify, ok=(0, 1)).decode().strip()):
-        raise Invalid(f"{remote.url} has no commit {ref} on a branch.", code="repository_failed")
+    commit = _find_commit(remote, ref, store, _START)
     _check_files(remote, store, commit, max_bytes)
     return commit, branch
+
+
+def _download(remote: Remote, refspec: str, store: Store, abort: Abort) -> None:
+    options = ("--quiet", "--no-tags", "--no-recurse-submodules", "--update-shallow")
+    remote.run(store, "clone", "fetch", *options, "--", remote.url, refspec, abort=abort)
+    (store.path / "FETCH_HEAD").unlink(missing_ok=True)
+
+
+def _download_commit(remote: Remote, ref: str, store: Store, max_bytes: int) -> None:
+    """Only the branches can resolve a short id. They have newer commits, so they are kept apart."""
+    with tempfile.TemporaryDirectory(dir=store.path.parent) as folder:
+        branches = Store(Path(folder)).create()
+        with _size_limit(remote, branches.path, max_bytes) as abort:
+            _download(remote, "refs/heads/*:refs/heads/*", branches, abort)
+        branches.run("update-ref", _START, _find_commit(remote, ref, branches, ref))
+        with _size_limit(remote, store.path, max_bytes) as abort:
+            _download(Remote(folder, trusted=True), f"{_START}:{_START}", store, abort)
+
+
+def _find_commit(remote: Remote, ref: str | None, store: Store, revision: str) -> str:
+    verify = ("rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
+    if commit := store.run(*verify, ok=(0, 1)).decode().strip():
+        return commit
+    raise Invalid(f"{remote.url} has no commit {ref} on a branch.", code="repository_failed")
 
 
 def push(remote: Remote, store: Store, commit: str, start: str, branch: str) -> None:
