@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from files.git import changes, history, remotes, starts
+from files.git import changes, gitignore, history, remotes, starts
 from files.git.history import Cause
 from files.git.store import Store
 from files.workspace.tree import TreeFolder, remove
@@ -92,6 +92,29 @@ def test_common_ignore_files_keep_what_git_keeps(make, tmp_path, ignore_file, ke
     assert [each.path for each in changes.changes(workspace)] == [".gitignore", kept]
 
 
+CLASSES = ["alnum", "alpha", "blank", "cntrl", "digit", "graph", "lower", "print", "punct", "space"]
+CLASSES += ["upper", "xdigit"]
+BRACKETS = [f"[[:{name}:]]" for name in CLASSES]
+BRACKETS += ["[![:digit:]]", "[^[:upper:]x-z]", "[[:digit:]-a]", "[[:nope:]a]", "[[:digit]", "[[:]"]
+BRACKETS += ["[]-a]", "[!]]", "[a-]", "[--0]", "[z-a]", "[a-c-e]", "[a&&b]", "[[a]", "[a/b]", "[a"]
+BRACKETS += [r"[\]]", r"[a\-c]", r"[A-\]]", r"[\\]", r"\[", "[é]", "[é][é]", "?", "??", "é"]
+
+
+def test_a_space_after_an_escaped_backslash_is_dropped():
+    assert gitignore.Patterns("a\\\\ \n").ignores("a\\", False)
+
+
+def test_brackets_match_the_same_names_as_in_git(tmp_path):
+    git(tmp_path, "init", "-q")
+    paths = [f"x{middle}y" for middle in [*map(chr, range(1, 128)), "é", "[a", "d]"]]
+    asked = "".join(f"{path}\0" for path in [*paths, "known"]).encode()
+    for brackets in BRACKETS:
+        write(tmp_path, {".gitignore": (text := f"x{brackets}y\nknown\n")})
+        by_git = git(tmp_path, "check-ignore", "-z", "--stdin", stdin=asked).split("\0")[:-2]
+        patterns = gitignore.Patterns(text)
+        assert [path for path in paths if patterns.ignores(path, False)] == by_git, brackets
+
+
 @pytest.mark.parametrize("codec", ["utf-16", "cp1252"])
 def test_instructions_are_read_in_the_encoding_that_they_were_saved_in(make, tmp_path, codec):
     write(tmp_path / "project", {"AGENTS.md": "Ask Zoë.\r\n".encode(codec)})
@@ -150,3 +173,19 @@ def test_another_branch_with_a_line_separator_in_its_name_does_not_stop_a_push(s
     remotes.push(remote, store, change, start, "ours")
 
     assert git(source, "rev-parse", "ours") == change
+
+
+@pytest.mark.parametrize("digits", [7, 40])
+@pytest.mark.parametrize("depth", ["9", "2"])
+def test_a_clone_of_a_commit_has_nothing_newer(source, tmp_path, digits, depth):
+    wanted = git(commit(source, {"app.py": "Broken."}), "rev-parse", "HEAD")
+    commit(source, {"app.py": "Fixed."})
+    git(tmp_path, "clone", "-q", "--depth", depth, source.as_uri(), "remote")
+    remote, store = remotes.Remote(str(tmp_path / "remote"), True), Store(tmp_path / "store")
+
+    assert remotes.fetch(remote, wanted[:digits], store.create(), 2**20) == (wanted, "work")
+
+    listing = ("rev-list", "--objects", "--no-object-names", wanted)
+    stored = git(store.path, "cat-file", "--batch-all-objects", "--batch-check=%(objectname)")
+    assert stored.split() == sorted(git(remote.url, *listing).split())
+    assert git(store.path, *listing) == git(remote.url, *listing)
