@@ -15,7 +15,8 @@ class SloppyMcp(ThreadingHTTPServer):
         self.tools = [{"name": "reply", "inputSchema": {"type": "object", "required": ["result"]}}]
         self.instructions, self.sessions, self.calls = "", set(), []
         self.status = None  # Every request is refused with this.
-        self.expired_status = 404
+        self.expired_status = 404  # With 200, the refusal is a JSON-RPC error.
+        self.pong = {"result": {}}
         self.pages = {}  # By cursor, the `result` or `error` of a listing, in place of `tools`.
 
     def __enter__(self):
@@ -42,9 +43,12 @@ class _Handler(BaseHTTPRequestHandler):
             }
             return self.answer(200, [{"id": request["id"], "result": result}], session)
         if self.headers["Mcp-Session-Id"] not in mcp.sessions:
-            return self.answer(mcp.expired_status)
+            refusal = {"id": request.get("id"), "error": {"code": -32600, "message": "No session"}}
+            return self.answer(mcp.expired_status, [refusal] if mcp.expired_status == 200 else [])
         if "id" not in request:
             return self.answer(202)
+        if request["method"] == "ping":
+            return self.answer(200, [{"id": request["id"], **mcp.pong}])
         if request["method"] == "tools/list":
             cursor = request.get("params", {}).get("cursor")
             page = mcp.pages.get(cursor, {"result": {"tools": mcp.tools}})
@@ -52,6 +56,8 @@ class _Handler(BaseHTTPRequestHandler):
         mcp.calls.append(arguments := request["params"]["arguments"])
         if "status" in arguments:
             return self.answer(arguments["status"])
+        if "error" in arguments:
+            return self.answer(200, [{"id": request["id"], "error": arguments["error"]}])
         messages = [{"id": request["id"], "result": arguments.get("result", FAILED)}]
         if "add" in arguments:
             mcp.tools = [*mcp.tools, {"name": arguments["add"], "inputSchema": {"type": "object"}}]

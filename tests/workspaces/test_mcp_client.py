@@ -115,3 +115,38 @@ def test_an_empty_cursor_is_followed_and_may_also_mean_the_end(connect, second, 
         listing = connect(Endpoint(mcp.url, {}, trusted=True)).listing(Abort())
 
     assert [tool.name for tool in listing.tools] == names
+
+
+FINE = {"content": [{"type": "text", "text": "Fine"}]}
+
+
+@pytest.mark.parametrize("pong", [{"result": {}}, {"error": {"code": -32601, "message": "What?"}}])
+def test_a_failed_call_keeps_the_http_session(connect, pong):
+    errors = [{"code": code, "message": "Failed"} for code in (-32603, -32601, -32600, -32000, 1)]
+    with SloppyMcp() as mcp:
+        mcp.pong, server = pong, connect(Endpoint(mcp.url, {}, trusted=True))
+        for error in errors:
+            with pytest.raises(Unavailable, match="Failed"):
+                call(server, "reply", error=error)
+        for status in (400, 500):
+            with pytest.raises(Unavailable, match=f"HTTP {status}"):
+                call(server, "reply", status=status)
+        for mcp.status in (429, 503):
+            with pytest.raises(Unavailable, match=f"HTTP {mcp.status}"):
+                call(server, "reply")
+        mcp.status = None
+
+        assert call(server, "reply", result=FINE) == "Fine"
+        assert len(mcp.sessions) == 1
+
+
+@pytest.mark.parametrize("status", [200, 500])
+def test_a_session_that_expires_without_a_404_fails_only_one_call(connect, status):
+    with SloppyMcp() as mcp:
+        mcp.expired_status, server = status, connect(Endpoint(mcp.url, {}, trusted=True))
+        call(server, "reply", result=FINE)
+        mcp.sessions.clear()
+        with pytest.raises(Unavailable):
+            call(server, "reply", result=FINE)
+
+        assert call(server, "reply", result=FINE) == "Fine"

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 MAX_TOOLS = 1000
 SESSION_HEADER = "mcp-session-id"
+BUSY_STATUSES = (429, 502, 503, 504)  # These say nothing about the session.
+PING_SECONDS = 2
 CALL_ID_KEY = "omnigent/call_id"  # In the `_meta` of each call.
 T = TypeVar("T")
 Send = Callable[["_Connection", "Client"], Awaitable[T]]
@@ -168,28 +170,51 @@ class _Connection:
 
     async def _send(self, send: Send[T], tag: str) -> T:
         from mcp import MCPError
-        from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS
+        from mcp.shared.exceptions import ConnectionClosedError
+        from mcp.types import INVALID_PARAMS
 
         self.calls += 1
         try:
             return await send(self, await asyncio.shield(self.client))
         except MCPError as error:
-            # Servers have no one way to say over HTTP that they have forgotten a connection.
-            forgotten = isinstance(self.server.target, Endpoint) and error.code != INVALID_PARAMS
-            if forgotten or error.code == CONNECTION_CLOSED:
+            status = self._take_http_status(tag)
+            if error.code == INVALID_PARAMS:
+                raise
+            if isinstance(error, ConnectionClosedError) or await self._has_lost_session(status):
                 self._unregister()
                 self.broken.set()
-            refused = [each for each in self.http_errors if tag.encode() in each.request.content]
-            if not (forgotten and refused):
-                raise
-            response = refused[-1]
-            # The specification says 404, and many servers answer 400.
-            if response.status_code in (400, 404) and SESSION_HEADER in response.request.headers:
-                raise _SessionExpired from None
-            raise ConnectionError(mcp_results.http_failure(response.status_code)) from None
+                # The specification says 404, and many servers answer 400.
+                if self.has_state and status in (400, 404):
+                    raise _SessionExpired from None
+            if status:
+                raise ConnectionError(mcp_results.http_failure(status)) from None
+            raise
         finally:
             self.calls -= 1
             self.used = time.monotonic()
+
+    def _take_http_status(self, tag: str) -> int | None:
+        """The status of the request, if it was an HTTP error."""
+        refused = [each for each in self.http_errors if tag.encode() in each.request.content]
+        for response in refused:
+            self.http_errors.remove(response)
+        return refused[-1].status_code if refused else None
+
+    async def _has_lost_session(self, status: int | None) -> bool:
+        """Only a 404 says so. Some servers use another error, which a ping then gets too."""
+        from mcp import MCPError
+        from mcp.types import METHOD_NOT_FOUND
+
+        if isinstance(self.server.target, Command) or not self.has_state or status in BUSY_STATUSES:
+            return False
+        if status == 404:
+            return True
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.client.result().session.send_ping(), PING_SECONDS)
+        except MCPError as error:
+            return error.code != METHOD_NOT_FOUND
+        return False
 
     def _run(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self.loop) as runner:
