@@ -2,11 +2,10 @@
 
 from typing import Any, Literal, get_args
 
-from django.db.models import QuerySet
 from pydantic import ValidationError
 from rest_framework import serializers
 
-from omnigent.core.errors import Invalid, NotFound
+from omnigent.core.errors import Invalid
 from omnigent.core.text import Json
 from sessions_app import content, wire
 from sessions_app.accounts.access import Level
@@ -71,27 +70,12 @@ class Decision(Answer):
     data: Any = None
 
 
-def _policies(session: Session | None) -> QuerySet[Policy]:
-    """Returns the session's policies, or the server's if there is no session."""
-    return Policy.objects.filter(session=session).order_by("id")
-
-
-def _find(session: Session | None, policy_id: str) -> Policy:
-    if policy := _policies(session).filter(id=policy_id).first():
-        return policy
-    raise NotFound(f"Policy {policy_id} not found.")
-
-
-def _save(request: ApiRequest, policy: Policy) -> Json:
-    editing.save(policy, trusted=request.user.is_superuser)
-    return wire.policy_object(policy)
-
-
 @router.route("GET", "/v1/policies", Access.USER, answer=List[answers.Policy])
 @router.route("GET", f"{SESSION}/policies", Level.READ, answer=List[answers.Policy])
 def list_policies(request: ApiRequest, session: Session | None = None) -> Json:
     """List policies."""
-    return {"object": "list", "data": list(map(wire.policy_object, _policies(session)))}
+    policies = Policy.objects.filter(session=session).order_by("id")
+    return {"object": "list", "data": list(map(wire.policy_object, policies))}
 
 
 @router.route("POST", "/v1/policies", Access.ADMIN, body=NewPolicy, answer=answers.Policy)
@@ -100,31 +84,30 @@ def add_policy(request: ApiRequest, session: Session | None = None) -> Json:
     """Add a policy."""
     fields = request.validated_data
     del fields["type"]
-    return _save(request, Policy(session=session, **fields))
+    editing.save(policy := Policy(session=session, **fields), trusted=request.user.is_superuser)
+    return wire.policy_object(policy)
 
 
 @router.route("GET", SERVER_POLICY, Access.USER, answer=answers.Policy)
 @router.route("GET", SESSION_POLICY, Level.READ, answer=answers.Policy)
 def get_policy(request: ApiRequest, policy_id: str, session: Session | None = None) -> Json:
     """Read a policy."""
-    return wire.policy_object(_find(session, policy_id))
+    return wire.policy_object(editing.find(session, policy_id))
 
 
 @router.route("PATCH", SERVER_POLICY, Access.ADMIN, body=PolicyChange, answer=answers.Policy)
 @router.route("PATCH", SESSION_POLICY, Level.EDIT, body=PolicyChange, answer=answers.Policy)
 def update_policy(request: ApiRequest, policy_id: str, session: Session | None = None) -> Json:
     """Change a policy."""
-    policy = _find(session, policy_id)
-    for name, value in request.validated_data.items():
-        setattr(policy, name, value)
-    return _save(request, policy)
+    changes, trusted = request.validated_data, request.user.is_superuser
+    return wire.policy_object(editing.update(session, policy_id, changes, trusted=trusted))
 
 
 @router.route("DELETE", SERVER_POLICY, Access.ADMIN, answer=Deleted)
 @router.route("DELETE", SESSION_POLICY, Level.EDIT, answer=Deleted)
 def delete_policy(request: ApiRequest, policy_id: str, session: Session | None = None) -> Json:
     """Remove a policy."""
-    editing.remove(_find(session, policy_id))
+    editing.remove(editing.find(session, policy_id))
     return {"deleted": True}
 
 

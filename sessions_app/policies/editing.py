@@ -5,14 +5,22 @@ from contextlib import contextmanager
 
 from django.utils import timezone
 
-from omnigent.core.db import write_tx
-from omnigent.core.errors import Conflict, Invalid
+from omnigent.core.db import lock_names, write_tx
+from omnigent.core.errors import Conflict, Invalid, NotFound
+from omnigent.core.text import Json
 from sessions_app.lifecycle.transactions import locked
 from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Policy, Session
 from sessions_app.policies import registry, sandboxing
 
 MAX_POLICIES = 100
+
+
+def find(session: Session | None, policy_id: str) -> Policy:
+    """One of the session's policies, or of the server's if there is no session."""
+    if policy := Policy.objects.filter(session=session, id=policy_id).first():
+        return policy
+    raise NotFound(f"Policy {policy_id} not found.")
 
 
 def check(policy: Policy, *, trusted: bool) -> None:
@@ -31,11 +39,25 @@ def check(policy: Policy, *, trusted: bool) -> None:
 
 
 def save(policy: Policy, *, trusted: bool) -> None:
-    with _editing(policy):
-        check(policy, trusted=trusted)
-        policy.trusted = trusted
-        policy.updated_at = None if policy._state.adding else timezone.now()
-        policy.save()
+    with _editing(policy.session):
+        _store(policy, trusted)
+
+
+def update(session: Session | None, policy_id: str, changes: Json, *, trusted: bool) -> Policy:
+    """Change some fields. The others are read under the lock, so another edit of them stays."""
+    with _editing(session):
+        policy = find(session, policy_id)
+        for name, value in changes.items():
+            setattr(policy, name, value)
+        _store(policy, trusted)
+    return policy
+
+
+def _store(policy: Policy, trusted: bool) -> None:
+    check(policy, trusted=trusted)
+    policy.trusted = trusted
+    policy.updated_at = None if policy._state.adding else timezone.now()
+    policy.save()
 
 
 def attach(tree: Tree, policy: Policy) -> None:
@@ -52,16 +74,20 @@ def add_cost_thresholds(tree: Tree, child: Session, thresholds_usd: list[float])
 
 
 def remove(policy: Policy) -> None:
-    with _editing(policy):
+    with _editing(policy.session):
         policy.delete()
 
 
 @contextmanager
-def _editing(policy: Policy) -> Iterator[None]:
-    with locked(policy.session.root_id) if policy.session else write_tx() as tree:
-        yield
-        if tree:
+def _editing(session: Session | None) -> Iterator[None]:
+    if session:
+        with locked(session.root_id) as tree:
+            yield
             _invalidate_cached_rules(tree)
+    else:
+        with write_tx():
+            lock_names("server policies")
+            yield
 
 
 def _invalidate_cached_rules(tree: Tree) -> None:

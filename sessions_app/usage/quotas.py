@@ -1,6 +1,7 @@
 """The limits that an admin sets on each user and on the server, and how much of them is used."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -79,10 +80,18 @@ def stored(scope: str, user: User | None = None) -> Limits:
     return _limits(UsageLimits.objects.filter(scope=scope, user=user).first())
 
 
+@contextmanager
+def editing() -> Iterator[None]:
+    """A transaction in which nobody else changes any limits."""
+    with write_tx():
+        lock_names("limits")
+        yield
+
+
 def store(scope: str, user: User | None, limits: Limits) -> None:
     """Replace all three limits."""
     values = {name: limits.get(name) for name in NAMES}
-    with write_tx():
+    with editing():
         if any(value is not None for value in values.values()):
             UsageLimits.objects.update_or_create(scope=scope, user=user, defaults=values)
         else:

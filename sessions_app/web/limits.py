@@ -9,9 +9,9 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
 from omnigent.core.text import Json, clean
-from sessions_app.api.usage import find_user, set_limits
+from sessions_app.api.usage import find_user
 from sessions_app.models import UsageLimits
-from sessions_app.usage import quotas
+from sessions_app.usage import caps, quotas
 from sessions_app.usage.quotas import Scope
 from sessions_app.web.actions import require_unchanged
 from sessions_app.web.base import PageRequest, page, require_admin
@@ -70,8 +70,11 @@ def edit(request: PageRequest, scope: str, name: str | None = None) -> HttpRespo
     stored = quotas.stored(scope, user)
     form = LimitsForm(request.POST if request.method == "POST" else None, initial=dict(stored))
     if form.is_valid():
-        require_unchanged(request, stored, message="Someone has just changed these limits.")
-        set_limits(scope, user, form.cleaned_data)
+        with quotas.editing():
+            message = "Someone has just changed these limits."
+            require_unchanged(request, quotas.stored(scope, user), message=message)
+            quotas.store(scope, user, form.cleaned_data)
+        caps.resume_paused()
         return redirect("spending")
     defaults = quotas.stored(Scope.DEFAULT) if user else {}
     for key, field in form.fields.items():
