@@ -123,8 +123,10 @@ def workspace_fields(server: Connection, options: Namespace) -> Json:
 
 
 def _server_folder(server: Connection, folder: Path, option: str) -> str:
-    if server.is_remote and not folder.is_absolute():
-        raise Invalid(f"{option} {folder}: with --server, give a full path on that server.")
-    if not (server.is_remote or folder.is_dir()):
+    if server.is_remote and folder.is_absolute():  # Even on loopback, it may be in a container.
+        return clean(str(folder))
+    if not server.is_on_this_machine:
+        raise Invalid(f"{option} {folder}: give a full path on the server at {server.url}.")
+    if not folder.is_dir():
         raise Invalid(f"{option} {folder}: no such folder.")
-    return clean(str(folder if server.is_remote else folder.resolve()))
+    return clean(str(folder.resolve()))

@@ -3,10 +3,14 @@
 import json
 import re
 import secrets
+from argparse import Namespace
 
 import pytest
 
+from omnigent.client.choosing import workspace_fields
+from omnigent.client.connection import Connection
 from omnigent.client.saving import safe_name
+from omnigent.core.errors import Invalid
 from tests.support.agents import calls, function
 from tests.support.api import ok
 from tests.support.model import call
@@ -152,3 +156,24 @@ def test_a_mistake_is_explained(laptop, arguments, advice):
     assert result.returncode == 1
     assert advice in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def repository_url(address, folder):
+    """What would be sent to the server at `address`. No request is made."""
+    with Connection() as server:
+        server.use(address, "")
+        fields = workspace_fields(server, Namespace(repository=folder, ref=None, secret=None))
+    return fields["repository"]["url"]
+
+
+def test_a_relative_repository_needs_a_server_on_this_machine(tmp_path, monkeypatch):
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path)
+    here, elsewhere = "http://localhost:8000", "https://agents.invalid"
+
+    assert repository_url(here, "project") == str(tmp_path / "project")
+    assert repository_url(here, "/only/in/its/container") == "/only/in/its/container"
+    with pytest.raises(Invalid, match="absent: no such folder"):
+        repository_url(here, "absent")
+    with pytest.raises(Invalid, match=f"project: give a full path on the server at {elsewhere}"):
+        repository_url(elsewhere, "project")
