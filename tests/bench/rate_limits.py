@@ -15,7 +15,9 @@ from tests.support.servers import Server
 from tests.support.waiting import until
 
 RUNNERS = 3
-TOKENS = 2000  # Of each call.
+# Of each call. Its input is about that long, and its answer uses all of `max_tokens`.
+INPUT_TOKENS, OUTPUT_TOKENS = 250, 1750
+TOKENS = INPUT_TOKENS + OUTPUT_TOKENS
 # The provider's limit, and how many seconds it takes to answer.
 LIMITS = {
     "max_concurrency": (20, 3),
@@ -41,7 +43,7 @@ class StrictProvider:
                 return Reply("Over the limit", status=429, headers={"Retry-After": "1"})
             self.arrivals.append(now)
         time.sleep(self.seconds)
-        return Reply("Dug.", usage=(TOKENS - 100, 100))
+        return Reply("Dug.", usage=(INPUT_TOKENS, OUTPUT_TOKENS))
 
     @property
     def share_used(self):
@@ -66,7 +68,7 @@ def one_session_on_each_runner(api, agent):
 
 def measure(api, model, children, provider):
     name = add_provider(api, model, **{provider.kind: provider.limit})
-    executor = through(name, extra={"max_tokens": TOKENS - 500})
+    executor = through(name, extra={"max_tokens": OUTPUT_TOKENS})
     worker = Actor(model, "worker", executor=executor).always(provider)
     lead = Actor(model, "lead", tools={"worker": worker})
     for index in range(RUNNERS):
