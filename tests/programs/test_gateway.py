@@ -2,6 +2,8 @@
 
 import json
 import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -28,8 +30,9 @@ def send(model):
             event.go.set() if isinstance(event, ModelRequested) else reports.append(event)
 
         keys.setdefault("harness", "claude-sdk")
-        executor = ResolvedExecutor(model="m", base_url=model.url, api_key=KEY, price=PRICE, **keys)
-        gateway = Gateway(Request(executor, "", [], trusted=True), post, Abort())
+        keys = {"base_url": model.url, "price": PRICE} | keys
+        executor = ResolvedExecutor(model="m", api_key=KEY, **keys)
+        gateway = Gateway(Request(executor, "", [], web_search=True, trusted=True), post, Abort())
         key = "input" if path == "/v1/responses" else "messages"
         body = json.dumps(BODY | {key: [{"role": "user", "content": text}]} | dict(more))
         header = header.format(token=gateway.token)
@@ -114,6 +117,24 @@ def test_a_refused_request_costs_nothing(model, send):
 
     assert report.failure.status == 529
     assert report.usage is None
+
+
+class SearchHandler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b'{"output": "Found."}')
+
+
+def test_a_search_by_codex_is_billed(send):
+    with HTTPServer(("127.0.0.1", 0), SearchHandler) as provider:
+        threading.Thread(target=provider.handle_request).start()
+        keys = {"harness": "codex", "base_url": f"http://127.0.0.1:{provider.server_port}/v1"}
+
+        _, (report,) = send("/v1/alpha/search", more={"model": "gpt-5.4"}, price=None, **keys)
+
+    assert report.usage.cost_usd == pytest.approx(0.01)  # $10 for a thousand.
 
 
 DEARER = {"service_tier": "priority", "speed": "fast", "inference_geo": "us", "models": ["dear"]}

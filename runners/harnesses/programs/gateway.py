@@ -28,12 +28,13 @@ from sessions_app.models.usage import TokenUsage
 from sessions_app.providers import environment, prices
 
 MAX_BODY_BYTES = 100 * 2**20
+SEARCH_PATH = "/alpha/search"  # Codex's web search.
 # By the program's path: the vendor, the path below its base URL, and the stream's parser.
 ROUTES: dict[str, tuple[Vendor, str, ModuleType | None]] = {
     "/v1/messages": ("anthropic", messages.PATH, messages),
     "/v1/messages/count_tokens": ("anthropic", f"{messages.PATH}/count_tokens", None),
     "/v1/responses": ("openai", responses.PATH, responses),
-    "/v1/alpha/search": ("openai", "/alpha/search", None),  # Codex's web search.
+    "/v1/alpha/search": ("openai", SEARCH_PATH, None),
     "/v1/chat/completions": ("openai", chat.PATH, chat),
 }
 KEY_HEADERS = ("authorization", "x-api-key")
@@ -80,6 +81,7 @@ class _Bill:
     endpoint: Endpoint
     sent: Json
     reader: Any  # A parser from `ROUTES`. None if the request is not a model call.
+    is_search: bool
     reported: Json = field(default_factory=dict)
     generated_bytes: int = 0
     reply: Reply | None = None
@@ -93,6 +95,9 @@ class _Bill:
 
     def usage(self) -> TokenUsage | None:
         """What the provider reported, with an estimate for the rest. None if nothing is owed."""
+        if self.is_search and (self.is_complete or self.is_abandoned):  # It reports no usage.
+            search = priced_usage(self.request, self.endpoint, Tokens(web_searches=1))
+            return replace(search, estimated=True)
         has_begun = self.is_complete or self.is_abandoned or self.reported or self.generated_bytes
         if self.reader is None or not has_begun:
             return None
@@ -178,7 +183,7 @@ class _Handler(BaseHTTPRequestHandler):
             if is_chat_stream and quirks_at(request, endpoint).stream_options:
                 attempt.body.setdefault("stream_options", {"include_usage": True})
             body = to_json(attempt.body).encode()
-        bill = _Bill(request, endpoint, attempt.body, reader)
+        bill = _Bill(request, endpoint, attempt.body, reader, is_search=path == SEARCH_PATH)
         try:
             with transport.http_client(endpoint.public_only).stream(
                 "POST",
@@ -219,8 +224,9 @@ class _Handler(BaseHTTPRequestHandler):
             bill.is_complete = bill.reply is not None
             return
         self._write(response.read())
+        bill.is_complete = True
         if bill.reader:
-            bill.is_complete, answer = True, response.json()
+            answer = response.json()
             bill.reported = answer.get("usage") or {}
             output = answer.get("output") or answer.get("content") or answer.get("choices")
             bill.generated_bytes = len(to_json(output).encode(errors="replace"))
