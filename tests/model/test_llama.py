@@ -74,3 +74,17 @@ def test_doctor_reports_what_the_model_can_do(llama_url, wire, tmp_path, capsys)
     assert "ok   usage" in printed
     assert "trained to call tools" in printed.partition("FAIL tool call: it answered in text")[2]
     assert "tool result: it" in printed
+
+
+@pytest.mark.django_db
+def test_doctor_passes_a_model_that_can_call_tools(larger_llama_url, wire, tmp_path, capsys):
+    auth = {"type": "api_key", "api_key": "unused", "base_url": larger_llama_url}
+    settings = {**WIRES[wire], "model": "smol", "auth": auth, "extra": {"max_tokens": 200}}
+    agent = {"name": "forecaster", "prompt": "Be brief.", "executor": settings}
+    (path := tmp_path / "agent.yaml").write_text(yaml.safe_dump(agent))
+
+    call_command("doctor", "--agent", str(path))
+
+    printed = capsys.readouterr().out
+    assert "ok   tool call" in printed
+    assert "ok   tool result" in printed
