@@ -84,18 +84,18 @@ class Recording:
             span = Span(session_id, "model", self._at(start), self._at(end), model, cost)
             self._steps[turn_id].append(span)
 
-    def _load_elicitations(self) -> dict[str | None, float]:
-        """Returns when a person last let each call go on."""
+    def _load_elicitations(self) -> dict[str | None, list[Span]]:
+        """Returns each call's waits for a person, in order."""
         asked = Elicitation.objects.filter(session__root_id=self._root_id).order_by("id")
         rows = asked.exclude(kind=Elicitation.Kind.DECISION).values_list(
             "session_id", "turn_id", "call_id", "kind", "created_at", "resolved_at"
         )
-        answered: dict[str | None, float] = {}
+        by_call: dict[str | None, list[Span]] = defaultdict(list)
         for session_id, turn_id, call_id, kind, start, end in rows:
-            answered[call_id] = self._at(end)
             span = Span(session_id, "person", self._at(start), self._at(end), kind)
             self._waits[turn_id].append(span)
-        return answered
+            by_call[call_id].append(span)
+        return by_call
 
     def _load_tasks(self) -> set[str]:
         """Returns the ids of the calls that block on a child."""
@@ -120,7 +120,7 @@ class Recording:
             self.spans += (span for span in (wait, slot) if span.seconds > 0)
         return blocking
 
-    def _load_tool_calls(self, answered: dict[str | None, float], blocking: set[str]) -> None:
+    def _load_tool_calls(self, asked: dict[str | None, list[Span]], blocking: set[str]) -> None:
         rows = Call.objects.filter(turn__session__root_id=self._root_id).values_list(
             "id", "turn__session_id", "turn_id", "name", "state", "created_at", "finished_at"
         )
@@ -128,8 +128,11 @@ class Recording:
             if key not in blocking:
                 span = Span(session_id, "tool", self._at(created), self._at(finished), name)
                 self._waits[turn_id].append(span)  # It may wait for a parent or an API client.
+                for wait in asked[key]:  # It may have run before it, as when its result is held.
+                    self._steps[turn_id].append(replace(span, end=wait.start))
+                    span = replace(span, start=wait.end)
                 if state != Call.State.WAITING:
-                    self._steps[turn_id].append(replace(span, start=answered.get(key, span.start)))
+                    self._steps[turn_id].append(span)
 
     def _load_turns(self) -> None:
         rows = Turn.objects.filter(session__root_id=self._root_id).values_list(

@@ -5,10 +5,12 @@ from datetime import datetime, timedelta
 import pytest
 from django.utils import timezone
 
+from runners import tool_calls
 from runners.harnesses.base import ModelError
 from sessions_app.accounts import users
 from sessions_app.lifecycle import budgets, stopping
 from sessions_app.models import Turn
+from tests.support.policies import fixed
 from tests.support.stepping import CHILD, ROOT, Team, call, during, send, sub_agent
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -91,6 +93,19 @@ def test_a_pause_is_a_wait_for_budget_and_no_model_call(monkeypatch, takes, time
     assert minutes(paused) == {"paused": 5, "model": 1}
     assert paused.context["model_calls"] == 1
     assert minutes(timeline(team)) == {"paused": 5, "model": 2}
+
+
+@pytest.mark.parametrize("phase", ["tool_call", "tool_result"])
+def test_a_tools_time_counts_before_or_after_its_approval(monkeypatch, takes, timeline, phase):
+    monkeypatch.setattr(tool_calls, "_run_tool", lambda inv: takes(240)())
+    dig = {"type": "function", "callable": "tests.support.functions.echo"}
+    team = Team(monkeypatch, tools={"dig": dig}, policies={"gate": fixed("ask", phase)})
+    team.run(ROOT, call("dig", text="deep"))
+    takes(120)()
+    team.resolve(ROOT, "accept")
+    team.run(ROOT, "Done.")
+
+    assert minutes(timeline(team)) == {"tool": 4, "person": 2}
 
 
 def test_the_pause_before_a_retry_is_not_the_models_time(monkeypatch, takes, timeline):
