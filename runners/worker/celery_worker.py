@@ -22,7 +22,6 @@ from sessions_app.lifecycle import scheduling
 
 LOCAL_RUNNER = "runner_local"
 REFUSED_RETRY_SECONDS = 5
-GC_ALLOCATIONS = 10_000  # At Python's 700, the collector walks a long history as it is being built.
 
 
 class Threads(TaskPool):
@@ -48,7 +47,6 @@ def running(runner_id: str | None = None) -> Iterator[str]:
         if recovery.expire_all_leases():
             # Imports are slow once reconnecting clients compete for the CPU, so do them now.
             registry.preload()
-    gc.set_threshold(GC_ALLOCATIONS)
     keeper = Keeper(runner_id or f"runner_{new_id()}", tasks.run_turn.run)
     current_app.conf["keeper"] = keeper
     worker = current_app.WorkController(
