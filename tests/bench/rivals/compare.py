@@ -127,6 +127,7 @@ def main() -> int:
     add("--only", default="ours,shared,agno", help=", ".join(SERVERS))
     add("--journeys", default=",".join(JOURNEYS), help="default: %(default)s")
     add("--against", type=Path, default=ROOT, help="the checkout that `other` runs")
+    add("--runner-threads", help="of each of our runners (the server's default)")
     add("--rounds", type=int, default=3, help="the servers alternate (3)")
     add("--venv", type=Path, default=ROOT / "build/agno", help="where Agno is installed")
     add("--python", default=sys.executable, help="for Agno: a version or a path (this Python)")
@@ -140,6 +141,8 @@ def main() -> int:
     if homes:
         install_agno(args.venv, args.python)
     homes["other"] = args.against.resolve()
+    if args.runner_threads:
+        Ours.settings = {"OMNIGENT_RUNNER_THREADS": args.runner_threads}
     if not args.no_isolation:
         isolate()
     model = f"http://127.0.0.1:{(port := free_port())}"

@@ -15,7 +15,7 @@ import tarfile
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import aiohttp
 import psutil
@@ -151,8 +151,11 @@ class Server:
 
 
 class Ours(Server):
+    settings: ClassVar[dict[str, str]] = {}
+
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
+        self.env |= self.settings
         self.agents: dict[str, str] = {}
         self.streams: dict[str, AsyncIterator[tuple[str, Any]]] = {}
 
