@@ -19,9 +19,6 @@ from tests.support.agents import calls, send
 from tests.support.api import message
 from tests.support.model import Reply
 from tests.support.pages import say, transcript, visit
-from tests.web.conftest import (
-    page,  # noqa: F401
-)
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -64,7 +61,7 @@ def report_frames(tab, what):
     print(f"\n{what}: 95% of frames within {usual:.0f} ms, the slowest {max(gaps):.0f}", end="")
 
 
-def test_a_long_session(page, api, actor):  # noqa: F811
+def test_a_long_session(page, api, actor):
     agent = actor(executor={"context_window": 10_000_000})  # Nothing is compacted.
     agent.says(*(f"{ANSWER * 30}End {number}." for number in range(5)))
     history = [item for number in range(ITEMS // 4) for item in exchange(number)]
@@ -79,7 +76,7 @@ def test_a_long_session(page, api, actor):  # noqa: F811
     report_frames(page, "While five long answers stream")
 
 
-def test_a_wide_tree(page, api, actor):  # noqa: F811
+def test_a_wide_tree(page, api, actor):
     go = Event()
     lead = actor("lead", tools={"scout": actor("scout").always(Reply(ANSWER, hold=go))})
     lead.says(calls(*(send("scout", "Look", f"Part {number}") for number in range(CHILDREN))))

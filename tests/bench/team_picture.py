@@ -10,14 +10,11 @@ from tests.support.pages import visit
 from tests.support.policies import fixed
 from tests.support.processes import ROOT
 from tests.support.using import WRITABLE, shell
-from tests.web.conftest import (
-    open_page,  # noqa: F401
-)
 
 CAUSE = "`retry.py` waits a fixed second, so every failed hook comes back **at the same moment**."
 
 
-def test_take_the_picture(open_page, server, api, actor):  # noqa: F811
+def test_take_the_picture(open_page, server, api, actor):
     def member(name, model, *replies, **keys):
         agent = actor(name, {"price": {"input": 3, "output": 15}}, os_env=WRITABLE, **keys)
         agent.model_name = agent.executor["model"] = model
