@@ -136,11 +136,12 @@ else:
     _given = _database.get("OPTIONS", {})
     # PostgreSQL takes a tree's lock back from a process that froze while it held it.
     _idle_limit = f"-c idle_in_transaction_session_timeout={LEASE_SECONDS * 1000:.0f}"
+    _no_jit = "-c jit=off"  # Compiling a search takes far longer than running it.
     _database["OPTIONS"] = {
         "connect_timeout": 5,
         "tcp_user_timeout": 15_000,
         **_given,
-        "options": f"{_idle_limit} {_given.get('options', '')}".strip(),
+        "options": f"{_idle_limit} {_no_jit} {_given.get('options', '')}".strip(),
         "pool": {
             "min_size": 2,
             "max_size": env.int("OMNIGENT_DATABASE_POOL", 10, minimum=2),

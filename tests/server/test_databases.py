@@ -96,13 +96,13 @@ def test_the_urls_options_apply_beside_the_servers_own(postgres, own_server):
     url = f"{postgres.url}?options={quote('-c statement_timeout=7000')}"
     show = (
         "from django.db import connection\n"
-        "for name in ('statement_timeout', 'idle_in_transaction_session_timeout'):\n"
+        "for name in ('statement_timeout', 'idle_in_transaction_session_timeout', 'jit'):\n"
         "    print(*connection.cursor().execute(f'SHOW {name}').fetchone())"
     )
 
     ended = own_server().manage("shell", "--no-imports", "-c", show, env={"DATABASE_URL": url})
 
-    assert ended.stdout.split() == ["7s", "10s"], ended.stderr
+    assert ended.stdout.split() == ["7s", "10s", "off"], ended.stderr
 
 
 def test_an_old_sqlite_is_refused_with_the_version_that_is_needed(own_server, tmp_path):
