@@ -1,11 +1,11 @@
-"""The base class and functions that the admin's lists share."""
+"""The base classes and functions that the admin's lists share."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from django.contrib import admin, messages
 from django.db.models import CASCADE, Model, QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.urls import reverse
 from django.utils.html import format_html_join
 from django.utils.http import urlencode
@@ -14,6 +14,7 @@ from omnigent.core.errors import Refusal
 from sessions_app.lifecycle.transactions import locked
 from sessions_app.lifecycle.tree import Tree
 from sessions_app.models import Session
+from sessions_app.web import actions
 
 Row = TypeVar("Row", bound=Model)
 
@@ -47,6 +48,40 @@ class ReadOnlyAdmin(admin.ModelAdmin):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+
+class EditableAdmin(admin.ModelAdmin):
+    """A form sends all of its fields, so a stale one would undo another person's change. Call
+    `require_unchanged` in `save_model`."""
+
+    change_form_template = "admin/edit.html"
+    editable_fields: tuple[str, ...]
+
+    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        try:
+            return super().changeform_view(request, *args, **kwargs)
+        except Refusal as refusal:
+            self.message_user(request, refusal.message, messages.ERROR)
+            return HttpResponseRedirect(request.get_full_path())
+
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        if row := context["original"]:
+            shown = actions.seen_value(*(getattr(row, name) for name in self.editable_fields))
+            # A form that comes back with errors still has the values that it was opened with.
+            context["seen"] = request.POST.get("seen", shown)
+        return super().render_change_form(request, context, *args, **kwargs)
+
+    def require_unchanged(self, request: HttpRequest, row: Model) -> None:
+        """Lock the stored row, and raise `Conflict` if the form was opened with other values."""
+        stored = self.model._default_manager.select_for_update(no_key=True).filter(pk=row.pk)
+        message = (
+            f"Someone has changed this {self.opts.verbose_name} since you opened the form, so "
+            "nothing was saved. Check the current values, and make your change again."
+        )
+        values = stored.values_list(*self.editable_fields).first() or ()
+        actions.require_unchanged(request, *values, message=message)
 
 
 def run_on_rows(

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from omnigent.core.errors import Refusal
-from sessions_app.admin.base import ReadOnlyAdmin, without_hidden
+from sessions_app.admin.base import EditableAdmin, ReadOnlyAdmin, without_hidden
 from sessions_app.models import Policy, Ruling
 from sessions_app.policies import editing, stored_decisions
 from sessions_app.policies.registry import REGISTRY
@@ -35,8 +35,9 @@ class PolicyForm(forms.ModelForm):
 
 
 @admin.register(Policy)
-class PolicyAdmin(admin.ModelAdmin):
+class PolicyAdmin(EditableAdmin):
     form = PolicyForm
+    editable_fields = ("name", "handler", "factory_params", "enabled")
     list_display = ("name", "handler", "session", "enabled", "created_at")
     list_select_related = ("session",)
     list_filter = ("enabled", ("session", admin.EmptyFieldListFilter))
@@ -50,7 +51,7 @@ class PolicyAdmin(admin.ModelAdmin):
         return ("session",) if obj else ()
 
     def save_model(self, request: HttpRequest, obj: Policy, form: Any, change: Any) -> None:
-        editing.save(obj, trusted=True)
+        editing.save(obj, trusted=True, precondition=lambda: self.require_unchanged(request, obj))
 
     def delete_model(self, request: HttpRequest, obj: Policy) -> None:
         editing.remove(obj)

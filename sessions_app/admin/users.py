@@ -18,7 +18,7 @@ from files.models import File
 from omnigent.core.errors import Refusal
 from sessions_app.accounts import users as accounts
 from sessions_app.admin import user_deletion
-from sessions_app.admin.base import ReadOnlyAdmin, related_links
+from sessions_app.admin.base import EditableAdmin, ReadOnlyAdmin, related_links
 from sessions_app.api.links import base_url
 from sessions_app.lifecycle import inactive_owners
 from sessions_app.models import Agent, Environment, Session, Share, Token
@@ -41,7 +41,8 @@ class NewUserForm(forms.ModelForm):
 
 
 @admin.register(User)
-class UserAdmin(auth_admin.UserAdmin):
+class UserAdmin(EditableAdmin, auth_admin.UserAdmin):
+    editable_fields = ("is_active", "is_superuser")
     add_form = NewUserForm
     add_fieldsets = ((None, {"fields": ("username",)}),)
     list_display = ("username", "is_active", "is_superuser", "last_login", "related")
@@ -61,6 +62,7 @@ class UserAdmin(auth_admin.UserAdmin):
         return [*fixed, "is_active", "is_superuser"] if obj == request.user else fixed
 
     def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
+        self.require_unchanged(request, obj)
         obj.is_staff = obj.is_superuser
         super().save_model(request, obj, form, change)
         if not obj.is_active:  # Do not wait for a runner's sweep: there may be no runner.

@@ -1,6 +1,6 @@
 """Setting and removing the policies of a session or of the server."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from django.utils import timezone
@@ -38,8 +38,11 @@ def check(policy: Policy, *, trusted: bool) -> None:
         raise Invalid(f"There already are {MAX_POLICIES} policies here, which is the limit.")
 
 
-def save(policy: Policy, *, trusted: bool) -> None:
+def save(policy: Policy, *, trusted: bool, precondition: Callable[[], None] | None = None) -> None:
+    """Store every field. `precondition` runs under the lock, and may raise."""
     with _editing(policy.session):
+        if precondition:
+            precondition()
         _store(policy, trusted)
 
 
