@@ -14,33 +14,51 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
 
 DEFAULT_CONTEXT_WINDOW = 128_000
+DEFAULT_SEARCH_USD = 0.01  # What OpenAI and Anthropic charge for one web search.
 
 
 def priced(
     executor: Executor, spend: TokenUsage, *, cache_write_1h: int = 0, web_searches: int = 0
 ) -> TokenUsage:
     """`spend` with its cost in US dollars, which stays None for a model with no price."""
-    spend = replace(spend, server_pays=server_pays(executor))
-    if price := given_price(executor, spend.model):
-        return replace(spend, cost_usd=_at(price, spend))
-    if executor.harness == "scripted":
-        return replace(spend, cost_usd=0.0)
-    if listed := _listed(spend.model, executor.provider, _address(executor)):
-        from genai_prices import Usage
+    cost, estimated = _token_cost(executor, spend, cache_write_1h), spend.estimated
+    has_tokens = spend.input_tokens or spend.output_tokens
+    if web_searches and (cost is not None or not has_tokens):
+        each = _listed_search_cost(executor, spend.model)
+        cost = (cost or 0) + web_searches * (each or DEFAULT_SEARCH_USD)
+        estimated = estimated or not each
+    return replace(spend, cost_usd=cost, estimated=estimated, server_pays=server_pays(executor))
 
-        provider, model = listed
-        usage = Usage(
-            input_tokens=max(
-                spend.input_tokens, spend.cache_read_tokens + spend.cache_write_tokens
-            ),
-            output_tokens=spend.output_tokens,
-            cache_read_tokens=spend.cache_read_tokens,
-            cache_write_tokens=spend.cache_write_tokens,
-            cache_write_1h_tokens=min(cache_write_1h, spend.cache_write_tokens),
-            web_searches=web_searches,
-        )
-        return replace(spend, cost_usd=float(model.calc_price(usage, provider).total_price))
-    return spend
+
+def _token_cost(executor: Executor, spend: TokenUsage, cache_write_1h: int) -> float | None:
+    if price := given_price(executor, spend.model):
+        return _at(price, spend)
+    if executor.harness == "scripted":
+        return 0.0
+    return _listed_cost(
+        executor,
+        spend.model,
+        input_tokens=max(spend.input_tokens, spend.cache_read_tokens + spend.cache_write_tokens),
+        output_tokens=spend.output_tokens,
+        cache_read_tokens=spend.cache_read_tokens,
+        cache_write_tokens=spend.cache_write_tokens,
+        cache_write_1h_tokens=min(cache_write_1h, spend.cache_write_tokens),
+    )
+
+
+def _listed_search_cost(executor: Executor, model: str) -> float:
+    """Of one search, without any fee for the request. Zero if the list has no such price."""
+    none, one = (_listed_cost(executor, model, web_searches=count) or 0 for count in (0, 1))
+    return one - none
+
+
+def _listed_cost(executor: Executor, model: str, **counts: int) -> float | None:
+    if not (listed := _listed(model, executor.provider, _address(executor))):
+        return None
+    from genai_prices import Usage
+
+    provider, entry = listed
+    return float(entry.calc_price(Usage(**counts), provider).total_price)
 
 
 def given_price(executor: Executor, model: str) -> Price | None:

@@ -3,6 +3,7 @@
 import json
 import socket
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -119,22 +120,39 @@ def test_a_refused_request_costs_nothing(model, send):
     assert report.usage is None
 
 
-class SearchHandler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.rfile.read(int(self.headers["Content-Length"]))
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(b'{"output": "Found."}')
+@contextmanager
+def provider_that_answers(answer):
+    """Gives the address of a provider that answers one request with plain JSON."""
 
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps(answer).encode())
 
-def test_a_search_by_codex_is_billed(send):
-    with HTTPServer(("127.0.0.1", 0), SearchHandler) as provider:
+    with HTTPServer(("127.0.0.1", 0), Handler) as provider:
         threading.Thread(target=provider.handle_request).start()
-        keys = {"harness": "codex", "base_url": f"http://127.0.0.1:{provider.server_port}/v1"}
+        yield f"http://127.0.0.1:{provider.server_port}/v1"
 
-        _, (report,) = send("/v1/alpha/search", more={"model": "gpt-5.4"}, price=None, **keys)
+
+@pytest.mark.parametrize("name", ["gpt-5.4", "gpt-5.3-codex", "unlisted"])
+@pytest.mark.parametrize("price", [None, PRICE])
+def test_a_search_by_codex_is_billed(send, name, price):
+    with provider_that_answers({"output": "Found."}) as url:
+        keys = {"harness": "codex", "base_url": url, "price": price}
+
+        _, (report,) = send("/v1/alpha/search", more={"model": name}, **keys)
 
     assert report.usage.cost_usd == pytest.approx(0.01)  # $10 for a thousand.
+
+
+def test_searches_in_an_answer_that_is_not_streamed_are_billed(send):
+    answer = {"output": [{"type": "web_search_call"}] * 3, "usage": {"input_tokens": 1000}}
+    with provider_that_answers(answer) as url:
+        _, (report,) = send("/v1/responses", more={"stream": False}, harness="codex", base_url=url)
+
+    assert report.usage.cost_usd == pytest.approx(0.001 + 0.03)
 
 
 DEARER = {"service_tier": "priority", "speed": "fast", "inference_geo": "us", "models": ["dear"]}

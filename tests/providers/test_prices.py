@@ -69,3 +69,24 @@ def test_no_model_that_we_name_is_retired_or_unpriced():
     assert "gpt-5.4" in named
     assert named & retired == set()
     assert [model for model in named if not has_price(PLAIN, model)] == []
+
+
+@pytest.mark.parametrize(
+    ("model", "cost_usd", "estimated"),
+    [
+        ("gpt-5.4", 1.02, False),
+        ("gemini-2.5-pro", 1.07, False),
+        ("sonar-pro", 1.02, True),  # The list has only a fee for each request.
+        ("unlisted", 1.02, True),
+    ],
+)
+def test_searches_are_added_to_a_given_price(model, cost_usd, estimated):
+    executor = Executor(harness="openai-agents", price={"input": 1, "output": 1})
+
+    spend = priced(executor, TokenUsage("", model, 10**6), web_searches=2)
+
+    assert (spend.cost_usd, spend.estimated) == (pytest.approx(cost_usd), estimated)
+
+
+def test_a_search_does_not_make_unpriced_tokens_look_free():
+    assert priced(PLAIN, TokenUsage("", "unlisted", 1000), web_searches=1).cost_usd is None

@@ -132,7 +132,7 @@ def read(events: Iterator[Json], listener: Listener, origin: str) -> Reply | Non
                 response = event["response"]
                 items = response.get("output") or finished
                 output = list(filter(None, (_output(item, origin) for item in items)))
-                used = tokens(response.get("usage") or {})._replace(web_searches=_searches(items))
+                used = tokens(response.get("usage") or {})._replace(web_searches=searches(items))
                 return Reply(output, used, _ending(event["type"], response), _sources(items))
     return None
 
@@ -149,7 +149,7 @@ def tokens(usage: Json) -> Tokens:
     )
 
 
-def _searches(items: list[Json]) -> int:
+def searches(items: list[Json]) -> int:
     """Opening a page or finding text in one is free."""
     calls = [item for item in items if item.get("type") == "web_search_call"]
     return sum((call.get("action") or {}).get("type", "search") == "search" for call in calls)

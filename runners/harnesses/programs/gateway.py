@@ -84,6 +84,7 @@ class _Bill:
     is_search: bool
     reported: Json = field(default_factory=dict)
     generated_bytes: int = 0
+    searches: int = 0  # In a Responses answer that is not streamed. Its usage leaves them out.
     reply: Reply | None = None
     is_complete: bool = False
     is_abandoned: bool = False  # We stopped waiting, and the provider may have gone on.
@@ -104,6 +105,8 @@ class _Bill:
         tokens = Tokens()
         with suppress(TypeError, AttributeError):  # A malformed report counts as none.
             tokens = self.reply.tokens if self.reply else self.reader.tokens(self.reported)
+        if self.searches:
+            tokens = tokens._replace(web_searches=self.searches)
         usage = priced_usage(self.request, self.endpoint, tokens)
         if self.is_complete and usage.input_tokens:
             return usage
@@ -230,6 +233,8 @@ class _Handler(BaseHTTPRequestHandler):
             bill.reported = answer.get("usage") or {}
             output = answer.get("output") or answer.get("content") or answer.get("choices")
             bill.generated_bytes = len(to_json(output).encode(errors="replace"))
+            if bill.reader is responses:
+                bill.searches = responses.searches(output or [])
 
     def _relay_events(self, response: httpx2.Response) -> Iterator[httpx2.ServerSentEvent]:
         for event in httpx2.EventSource(response, transport.MAX_EVENT_BYTES):
