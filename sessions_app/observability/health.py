@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import closing
+from pathlib import Path
 from typing import NamedTuple
 
 from celery import current_app
@@ -61,6 +62,9 @@ def database() -> str:
     if connection.vendor == "sqlite":  # A write would queue behind every other writer.
         # A pooled connection would go on working after its file is gone.
         options = connection.get_connection_params()
+        # If the file is gone, connecting would create an empty one and delete the write-ahead log.
+        if not connection.is_in_memory_db():  # type: ignore[attr-defined]
+            Path(options["database"]).stat()
         with connection.wrap_database_errors, closing(sqlite3.connect(**options)) as unpooled:
             unpooled.execute(f'SELECT 1 FROM "{Runner._meta.db_table}" LIMIT 1')
         return connection.display_name

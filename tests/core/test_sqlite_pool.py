@@ -106,3 +106,20 @@ def test_the_health_check_does_not_trust_a_pooled_connection(new_wrapper, monkey
         file.unlink()
 
     assert not health.outcome(health.database, 5).ok
+
+
+def test_the_health_check_keeps_the_log_of_a_database_that_was_moved(new_wrapper, monkeypatch):
+    """SQLite creates a missing file, and then deletes the write-ahead log beside it as stale."""
+    wrapper = new_wrapper()
+    path = wrapper.settings_dict["NAME"]
+    wrapper.execute_prepared("PRAGMA journal_mode=WAL", []).fetchall()
+    wrapper.execute_prepared(f"CREATE TABLE {Runner._meta.db_table} (id)", [])
+    monkeypatch.setitem(connection.settings_dict, "NAME", path)
+    moved = path.rename(path.with_name("moved"))
+    files = set(path.parent.iterdir())
+
+    assert not health.outcome(health.database, 5).ok
+
+    assert set(path.parent.iterdir()) == files
+    moved.rename(path)
+    assert health.outcome(health.database, 5).ok
