@@ -16,7 +16,7 @@ class SloppyMcp(ThreadingHTTPServer):
         self.instructions, self.sessions, self.calls = "", set(), []
         self.status = None  # Every request is refused with this.
         self.expired_status = 404  # With 200, the refusal is a JSON-RPC error.
-        self.pong = {"result": {}}
+        self.pong = {"result": {}}  # A ping's `result`, `error` or HTTP `status`.
         self.pages = {}  # By cursor, the `result` or `error` of a listing, in place of `tools`.
 
     def __enter__(self):
@@ -48,7 +48,8 @@ class _Handler(BaseHTTPRequestHandler):
         if "id" not in request:
             return self.answer(202)
         if request["method"] == "ping":
-            return self.answer(200, [{"id": request["id"], **mcp.pong}])
+            status = mcp.pong.get("status", 200)
+            return self.answer(status, [{"id": request["id"], **mcp.pong}] if status == 200 else [])
         if request["method"] == "tools/list":
             cursor = request.get("params", {}).get("cursor")
             page = mcp.pages.get(cursor, {"result": {"tools": mcp.tools}})

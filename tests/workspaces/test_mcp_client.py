@@ -120,7 +120,17 @@ def test_an_empty_cursor_is_followed_and_may_also_mean_the_end(connect, second, 
 FINE = {"content": [{"type": "text", "text": "Fine"}]}
 
 
-@pytest.mark.parametrize("pong", [{"result": {}}, {"error": {"code": -32601, "message": "What?"}}])
+@pytest.mark.parametrize(
+    "pong",
+    [
+        {"result": {}},
+        {"result": {"_meta": 1}},
+        {"result": None},
+        {"error": {"code": -32601, "message": "What?"}},
+        {"status": 429},
+        {"status": 503},
+    ],
+)
 def test_a_failed_call_keeps_the_http_session(connect, pong):
     errors = [{"code": code, "message": "Failed"} for code in (-32603, -32601, -32600, -32000, 1)]
     with SloppyMcp() as mcp:

@@ -203,17 +203,18 @@ class _Connection:
     async def _has_lost_session(self, status: int | None) -> bool:
         """Only a 404 says so. Some servers use another error, which a ping then gets too."""
         from mcp import MCPError
-        from mcp.types import METHOD_NOT_FOUND
+        from mcp.types import METHOD_NOT_FOUND, PARSE_ERROR
 
         if isinstance(self.server.target, Command) or not self.has_state or status in BUSY_STATUSES:
             return False
         if status == 404:
             return True
         try:
-            with suppress(TimeoutError):
+            with suppress(TimeoutError, ValueError):  # A late or malformed answer is no refusal.
                 await asyncio.wait_for(self.client.result().session.send_ping(), PING_SECONDS)
         except MCPError as error:
-            return error.code != METHOD_NOT_FOUND
+            is_busy = self._take_http_status('"method":"ping"') in BUSY_STATUSES
+            return not is_busy and error.code not in (METHOD_NOT_FOUND, PARSE_ERROR)
         return False
 
     def _run(self) -> None:
