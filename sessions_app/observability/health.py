@@ -3,19 +3,17 @@
 A check returns a short description or raises. It may block, so run it through `outcome`.
 """
 
-import sqlite3
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import closing
-from pathlib import Path
 from typing import NamedTuple
 
 from celery import current_app
 from django.conf import settings
 from django.db import InternalError, connection
 
-from omnigent.core import bus
+from omnigent.core import bus, db
 from omnigent.core.errors import Refusal, Unavailable
 from omnigent.core.ids import new_id
 from sessions_app.lifecycle.scheduling import queue_of
@@ -61,11 +59,8 @@ def _one_line(error: BaseException) -> str:
 def database() -> str:
     if connection.vendor == "sqlite":  # A write would queue behind every other writer.
         # A pooled connection would go on working after its file is gone.
-        options = connection.get_connection_params()
-        # If the file is gone, connecting would create an empty one and delete the write-ahead log.
-        if not connection.is_in_memory_db():  # type: ignore[attr-defined]
-            Path(options["database"]).stat()
-        with connection.wrap_database_errors, closing(sqlite3.connect(**options)) as unpooled:
+        options, backend = connection.get_connection_params(), db.database()
+        with connection.wrap_database_errors, closing(backend.open_unpooled(options)) as unpooled:
             unpooled.execute(f'SELECT 1 FROM "{Runner._meta.db_table}" LIMIT 1')
         return connection.display_name
     try:

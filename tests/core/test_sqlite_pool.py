@@ -108,7 +108,7 @@ def test_the_health_check_does_not_trust_a_pooled_connection(new_wrapper, monkey
     assert not health.outcome(health.database, 5).ok
 
 
-def test_the_health_check_keeps_the_log_of_a_database_that_was_moved(new_wrapper, monkeypatch):
+def test_a_database_that_was_moved_away_keeps_its_log(new_wrapper, monkeypatch):
     """SQLite creates a missing file, and then deletes the write-ahead log beside it as stale."""
     wrapper = new_wrapper()
     path = wrapper.settings_dict["NAME"]
@@ -119,6 +119,8 @@ def test_the_health_check_keeps_the_log_of_a_database_that_was_moved(new_wrapper
     files = set(path.parent.iterdir())
 
     assert not health.outcome(health.database, 5).ok
+    with pytest.raises(OperationalError, match="Put it back"):
+        new_wrapper()
 
     assert set(path.parent.iterdir()) == files
     moved.rename(path)

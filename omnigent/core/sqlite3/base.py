@@ -7,6 +7,7 @@ thread borrows one only while it works, and the one that was returned last is le
 import sqlite3
 from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
@@ -59,7 +60,16 @@ class DatabaseWrapper(base.DatabaseWrapper):
         try:
             return _idle.pop()
         except IndexError:
-            return super().get_new_connection(conn_params)
+            return self.open_unpooled(conn_params)
+
+    def open_unpooled(self, conn_params: dict[str, Any]) -> Any:
+        """SQLite would create a missing file, and delete its log with the latest commits."""
+        path = Path(conn_params["database"])
+        if not path.exists() and (log := Path(f"{path}-wal")).exists():
+            raise sqlite3.OperationalError(
+                f"{path} is missing. Put it back, or delete {log.name} to start with no data"
+            )
+        return super().get_new_connection(conn_params)
 
     def _close(self) -> None:
         """As on PostgreSQL, `close` returns the connection to the pool, if it is fit to lend."""
