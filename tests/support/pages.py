@@ -4,10 +4,13 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 PHONE = {"width": 390, "height": 780}
+# Controls are dimmed until their request ends, or for as long as a question about it is open.
+DIMMED = 'body:not(:has(#confirm[open])) :is([aria-busy="true"], .htmx-request)'
 
 
 def check(page):
     """No serious axe finding and no sideways scrolling: wide and light, then narrow and dark."""
+    expect(page.locator(DIMMED)).to_have_count(0)
     wide = page.viewport_size
     for size, scheme in ((wide, "light"), (PHONE, "dark")):
         page.set_viewport_size(size)
