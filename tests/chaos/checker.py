@@ -103,6 +103,12 @@ class Checker:
         said = self._said(session_id, "assistant")
         return [item for item in said if text_of(item.data) not in self._with_calls]
 
+    def _rounds_with_errors(self, session_id):
+        """A turn that was steered has several rounds, and its error is stored in the last."""
+        steers = {turn.id: turn.steers for turn in self.turns}
+        errors = [item for item in self.items[session_id] if item.type == "error"]
+        return {i.round - n for i in errors for n in range(steers.get(i.response_id, 0) + 1)}
+
     def _stopped(self, session_id, since):
         """Whether, after that time, an interrupt or a failure could end a session's work early."""
         session = self.sessions[session_id]
@@ -133,8 +139,7 @@ class Checker:
         for session_id in self.sessions:
             answered = [self.log[text_of(i.data)] for i in self._said(session_id, "assistant")]
             read = "\n".join({text for request in answered for text in request.inputs})
-            ends = [i for i in self.items[session_id] if i.type == "error"]
-            failed = {item.round for item in ends}
+            failed = self._rounds_with_errors(session_id)
             ended = failed | {item.round for item in self._last_answers(session_id)}
             for item in self._said(session_id, "user"):
                 text = text_of(item.data)

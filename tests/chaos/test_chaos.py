@@ -1,11 +1,16 @@
 """Short chaos runs, and proof that the checker notices when a safeguard is taken out."""
 
+from threading import Event
+
 import pytest
 
+from tests.chaos.checker import Checker
 from tests.chaos.mutants import MUTANTS
 from tests.chaos.run import run_in
 from tests.support.agents import calls, function, send
-from tests.support.model import call
+from tests.support.api import message, ok
+from tests.support.database import execute
+from tests.support.model import Reply, call
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.timeout(900)
@@ -32,6 +37,28 @@ def test_the_checker_notices_the_lack_of(tmp_path, safeguard):
     )
 
     assert any(mutant.check in dict(violations) for violations, _ in runs)
+
+
+def test_the_error_of_a_steered_turn_answers_its_first_message_too(own_server, actor):
+    steered = Event()
+    agent = actor(tools={"add": function("add")})
+    agent.says(Reply(calls=[call("add", {"a": 1})], hold=steered), Reply("No.", status=400))
+    server = own_server().start()
+    with server.api() as api:
+        session = api.start(agent.file)
+        session.send("<first>")
+        agent.wait()
+        steer = message("<second>") | {"steer": True}
+        ok(api.post(f"/v1/sessions/{session.id}/events", json=steer))
+        steered.set()
+        session.settled("failed")
+
+    def unanswered():
+        return list(Checker(server, {}, [], [], []).messages_answered())
+
+    assert unanswered() == []
+    execute(server, "DELETE FROM sessions_app_item WHERE type = 'error'")
+    assert len(unanswered()) == 2
 
 
 def test_a_tool_that_keeps_killing_its_runner_fails_its_turn_and_the_parent_is_told(
