@@ -69,7 +69,11 @@ class Postgres:
 
     def crash(self):
         """Its immediate shutdown: no checkpoint, so the next start replays the log."""
-        self.process.stop(signal.SIGQUIT)
+        self.process.popen.send_signal(signal.SIGQUIT)
+        try:
+            self.process.popen.wait(10)
+        except subprocess.TimeoutExpired:  # It kills its children after 5 s, and may then hang.
+            self.process.stop()
 
     def disconnect(self):
         with psycopg.connect(self.url) as database:
