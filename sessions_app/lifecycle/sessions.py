@@ -49,18 +49,19 @@ def create(
     if parent is None:
         session = _new(agent, owner_id=owner.pk, **fields)
         with new_tree(session) as tree:
-            _seed(tree, session, history)
+            add_history(tree, session, history)
         return session
     with locked(parent.root_id) as tree:
         session = spawn(tree, tree.session(parent.id), agent, **fields)
-        _seed(tree, session, history, owner.username)
+        add_history(tree, session, history, author=owner.username)
         if session.runner_id and history and history[-1][1].get("role") == "user":
             inputs.add(tree, session, inputs.Kind.MESSAGE, sender=owner.username)
     return session
 
 
-def _seed(tree: Tree, session: Session, history: History, author: str | None = None) -> None:
-    transcript.add_initial_items(tree, session, history, author)
+def add_history(tree: Tree, session: Session, history: History, **options: str) -> None:
+    """`transcript.add_initial_items`, with a default title from the first user message."""
+    transcript.add_initial_items(tree, session, history, **options)
     if first := next((data for _, data in history if data.get("role") == "user"), None):
         set_default_title(tree, session, first)
 

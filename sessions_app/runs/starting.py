@@ -30,7 +30,6 @@ from sessions_app.lifecycle import (
     messages,
     sessions,
     status,
-    transcript,
 )
 from sessions_app.lifecycle.transactions import locked
 from sessions_app.lifecycle.tree import Tree
@@ -129,7 +128,8 @@ def start(user: User, new: NewRun) -> Dispatch:
         run_id = new_id()
         if new.history:
             earlier = map(partial(_store_files, tree), new.history, earlier_files)
-            _add_history(tree, list(earlier), Dispatch(id=run_id).history_id)
+            items = [("message", data) for data in earlier]
+            sessions.add_history(tree, tree.root, items, response_id=Dispatch(id=run_id).history_id)
         message = _store_files(tree, Message("user", new.text), files)
         message["content"] += attachments.blocks_of(tree.root, new.file_ids)
         messages.check(tree, tree.root, message, needs_runner=new.needs_runner)
@@ -206,13 +206,6 @@ def _store_files(tree: Tree, message: Message, files: list[File]) -> Json:
         attachments.add(tree, tree.root, file)
         data["content"].append(attachments.block(file))
     return data
-
-
-def _add_history(tree: Tree, history: list[Json], response_id: str) -> None:
-    items = [("message", data) for data in history]
-    transcript.add_initial_items(tree, tree.root, items, response_id=response_id)
-    if first := next((data for data in history if data["role"] == "user"), None):
-        sessions.set_default_title(tree, tree.root, first)
 
 
 def _session_to_continue(user: User, new: NewRun) -> Session:
