@@ -58,16 +58,25 @@ def test_a_history_beyond_the_window_is_recognised(llama_url, wire):
     assert caught.value.code == "context_length_exceeded"
 
 
-@pytest.mark.django_db
-def test_doctor_reports_what_the_model_can_do(llama_url, wire, tmp_path, capsys):
-    """With no example to imitate, this model answers in text where it should call a tool."""
-    auth = {"type": "api_key", "api_key": "unused", "base_url": llama_url}
-    settings = {**WIRES[wire], "model": "smol", "auth": auth, "extra": {"max_tokens": 200}}
-    agent = {"name": "forecaster", "prompt": "Be brief.", "executor": settings}
-    (path := tmp_path / "agent.yaml").write_text(yaml.safe_dump(agent))
+@pytest.fixture
+def doctor(wire, tmp_path):
+    """Runs `doctor --agent` on an agent whose model is at `url`."""
 
-    with pytest.raises(CommandError, match="tool call of smol"):
+    def run(url):
+        auth = {"type": "api_key", "api_key": "unused", "base_url": url}
+        settings = {**WIRES[wire], "model": "smol", "auth": auth, "extra": {"max_tokens": 200}}
+        agent = {"name": "forecaster", "prompt": "Be brief.", "executor": settings}
+        (path := tmp_path / "agent.yaml").write_text(yaml.safe_dump(agent))
         call_command("doctor", "--agent", str(path))
+
+    return run
+
+
+@pytest.mark.django_db
+def test_doctor_reports_what_the_model_can_do(llama_url, doctor, capsys):
+    """With no example to imitate, this model answers in text where it should call a tool."""
+    with pytest.raises(CommandError, match="tool call of smol"):
+        doctor(llama_url)
 
     printed = capsys.readouterr().out
     assert "ok   streaming" in printed
@@ -77,13 +86,8 @@ def test_doctor_reports_what_the_model_can_do(llama_url, wire, tmp_path, capsys)
 
 
 @pytest.mark.django_db
-def test_doctor_passes_a_model_that_can_call_tools(larger_llama_url, wire, tmp_path, capsys):
-    auth = {"type": "api_key", "api_key": "unused", "base_url": larger_llama_url}
-    settings = {**WIRES[wire], "model": "smol", "auth": auth, "extra": {"max_tokens": 200}}
-    agent = {"name": "forecaster", "prompt": "Be brief.", "executor": settings}
-    (path := tmp_path / "agent.yaml").write_text(yaml.safe_dump(agent))
-
-    call_command("doctor", "--agent", str(path))
+def test_doctor_passes_a_model_that_can_call_tools(larger_llama_url, doctor, capsys):
+    doctor(larger_llama_url)
 
     printed = capsys.readouterr().out
     assert "ok   tool call" in printed

@@ -30,8 +30,7 @@ def send(model):
         def post(event):
             event.go.set() if isinstance(event, ModelRequested) else reports.append(event)
 
-        keys.setdefault("harness", "claude-sdk")
-        keys = {"base_url": model.url, "price": PRICE} | keys
+        keys = {"harness": "claude-sdk", "base_url": model.url, "price": PRICE} | keys
         executor = ResolvedExecutor(model="m", api_key=KEY, **keys)
         gateway = Gateway(Request(executor, "", [], web_search=True, trusted=True), post, Abort())
         key = "input" if path == "/v1/responses" else "messages"
